@@ -1,0 +1,1 @@
+"""The MemIML HTTP service and its command line."""

@@ -1,0 +1,1 @@
+"""Few-shot classification for any label set."""

@@ -1,0 +1,90 @@
+"""Model work as generators, so that one definition serves a script and a shared scheduler.
+
+A job yields a `Call` wherever it needs a forward pass, and is sent the results. Whoever drives it may
+merge its calls with other jobs', or pause it in between. Yielding `None` only offers a pause.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function with one result for each item, whatever the other items are."""
+
+    function: Callable[[Sequence[Any]], Sequence[Any]]
+    items: Sequence[Any]
+    tokens: int
+    """The cost, for whoever sizes batches."""
+
+
+Steps = Generator[Call | None, Any, T]
+
+
+def call(function: Callable[[Sequence[Item]], Sequence[T]], items: Sequence[Item], tokens: int) -> Steps[list[T]]:
+    return list((yield Call(function, items, tokens)))
+
+
+def merge(calls: Sequence[Call]) -> Call:
+    """One call that does the work of several to the same function."""
+    return Call(calls[0].function, [item for c in calls for item in c.items], sum(c.tokens for c in calls))
+
+
+def share_out(calls: Sequence[Call], results: Sequence[Any]) -> list[list[Any]]:
+    """A merged call's results, as a list for each of the calls that it merged."""
+    remaining = iter(results)
+    return [list(islice(remaining, len(c.items))) for c in calls]
+
+
+def gather(jobs: Iterable[Steps[T]], width: int, tokens: int) -> Steps[list[T]]:
+    """Runs up to `width` jobs side by side, merging their calls into ones of about `tokens`."""
+    queue = enumerate(jobs)
+    done: dict[int, T] = {}
+    waiting: dict[int, tuple[Steps[T], Call]] = {}
+
+    def advance(number: int, job: Steps[T], results: Any) -> Steps[None]:
+        try:
+            while (wanted := job.send(results)) is None:
+                results = yield None
+            waiting[number] = job, wanted
+        except StopIteration as stop:
+            done[number] = stop.value
+
+    while True:
+        while len(waiting) < width and (entry := next(queue, None)):
+            yield from advance(*entry, None)
+        if not waiting:
+            return [done[number] for number in range(len(done))]
+        numbers = list(waiting)
+        batch = [numbers[i] for i in choose_batch([wanted for _, wanted in waiting.values()], tokens)]
+        started, calls = zip(*(waiting.pop(number) for number in batch), strict=True)
+        results = yield merge(calls)
+        for number, job, own in zip(batch, started, share_out(calls, results), strict=True):
+            yield from advance(number, job, own)
+
+
+def choose_batch(calls: Sequence[Call], tokens: int) -> list[int]:
+    """The first call, and the later ones to its function that fit with it in `tokens`."""
+    chosen, total = [0], calls[0].tokens
+    for index, other in enumerate(calls[1:], start=1):
+        if other.function == calls[0].function and total + other.tokens <= tokens:
+            chosen.append(index)
+            total += other.tokens
+    return chosen
+
+
+def run(job: Steps[T]) -> T:
+    """Drives a job to its end on this thread."""
+    results = None
+    while True:
+        try:
+            wanted = job.send(results)
+        except StopIteration as stop:
+            value: T = stop.value
+            return value
+        results = wanted and wanted.function(wanted.items)

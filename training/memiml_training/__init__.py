@@ -1,0 +1,1 @@
+"""Offline training of θ and ω, and their evaluation."""

@@ -1,0 +1,53 @@
+"""What every classification reader returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from memiml_core.errors import InvalidInputError
+
+Row = tuple[str, str]
+"""A text and its label."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """The texts of one domain, by label."""
+
+    name: str
+    texts: dict[str, list[str]]
+
+    @classmethod
+    def from_rows(cls, name: str, rows: Iterable[Row]) -> "Task":
+        texts: dict[str, list[str]] = {}
+        for text, label in dict.fromkeys(rows):
+            texts.setdefault(label, []).append(text)
+        return cls(name, dict(sorted(texts.items())))
+
+    def __len__(self) -> int:
+        return sum(map(len, self.texts.values()))
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Task]
+    valid: list[Task]
+
+
+@dataclass(frozen=True)
+class BenchmarkTask:
+    """A fixed support set and the texts to label from it."""
+
+    name: str
+    support: list[Row]
+    queries: list[Row]
+
+
+def read_lines(path: Path) -> list[str]:
+    """The non-blank lines of a data file."""
+    try:
+        return [line for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+    except (OSError, UnicodeDecodeError) as error:
+        raise InvalidInputError(
+            f"Cannot read {path}: {error}. docs/training.md says where to get each data set."
+        ) from error

@@ -1,0 +1,58 @@
+"""Intents (CLINC150, BANKING77), headlines (HuffPost), emotions (GoEmotions) and SST-5."""
+
+import json
+from pathlib import Path
+
+from memiml_training.datasets.labelled import Row, Splits, Task, read_lines
+
+HUFFPOST_CLASSES = {"train": range(20), "valid": range(20, 25), "test": range(25, 41)}
+
+
+def intent_rows(folder: Path) -> list[Row]:
+    """One split of an intent set: parallel `seq.in` and `label` files."""
+    return list(zip(read_lines(folder / "seq.in"), read_lines(folder / "label"), strict=True))
+
+
+def read_intents(folder: Path) -> Splits:
+    """All intents as one task, and each domain's as a harder one when `domains.json` lists them."""
+    listing = folder / "domains.json"
+    domains: dict[str, list[str]] = json.loads(listing.read_bytes()) if listing.exists() else {}
+
+    def tasks(split: str) -> list[Task]:
+        rows = intent_rows(folder / split)
+        within = [Task.from_rows(name, [r for r in rows if r[1] in own]) for name, own in domains.items()]
+        return [Task.from_rows(folder.name, rows), *within]
+
+    return Splits(tasks("train"), tasks("valid"))
+
+
+def huffpost_task(folder: Path, split: str) -> Task:
+    records = map(json.loads, read_lines(folder / "huffpost.json"))
+    rows = [(r["raw"], str(r["label"])) for r in records if r["label"] in HUFFPOST_CLASSES[split]]
+    return Task.from_rows("huffpost", [row for row in rows if row[0].strip()])
+
+
+def read_huffpost(folder: Path) -> Splits:
+    return Splits([huffpost_task(folder, "train")], [huffpost_task(folder, "valid")])
+
+
+def goemotions_rows(folder: Path, split: str) -> list[tuple[str, list[str]]]:
+    """Comments with all of their emotions."""
+    names = [name.strip() for name in read_lines(folder / "labels.txt")]
+    fields = (line.split("\t") for line in read_lines(folder / f"{split}.tsv"))
+    return [(text, [names[int(i)] for i in ids.split(",")]) for text, ids, _ in fields]
+
+
+def read_goemotions(folder: Path) -> Splits:
+    """The comments that have exactly one emotion."""
+
+    def task(split: str) -> Task:
+        rows = goemotions_rows(folder, split)
+        return Task.from_rows("goemotions", [(text, own[0]) for text, own in rows if len(own) == 1])
+
+    return Splits([task("train")], [task("dev")])
+
+
+def sst5_rows(folder: Path, split: str) -> list[Row]:
+    fields = (line.partition(" ") for line in read_lines(folder / f"stsa.fine.{split}"))
+    return [(text, label) for label, _, text in fields]
