@@ -1,1 +1,33 @@
-"""The MemIML method."""
+"""The MemIML method: load a bundle, adapt it to a task, predict.
+
+>>> model = load_bundle("classifier")
+>>> task = model.adapt([{"text": "Love it.", "label": "good"}, {"text": "It broke.", "label": "bad"}])
+>>> model.predict(task, ["Works a treat."])[0].label
+'good'
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memiml_core.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
+
+if TYPE_CHECKING:
+    from memiml_core.learner import Learner
+
+__all__ = [
+    "BackboneError",
+    "BundleError",
+    "InvalidInputError",
+    "MemimlError",
+    "TaskConflictError",
+    "load_bundle",
+]
+
+
+def load_bundle(source: str | Path, device: str = "auto") -> "Learner[Any]":
+    """Loads a shipped model by its name, or any bundle by its folder. Backbones download on first use."""
+    # Imported here, so that the package's data types cost no import of torch.
+    from memiml_core.bundle import Bundle
+    from memiml_core.models import choose_device, load_learner
+
+    return load_learner(Bundle.open(source), choose_device(device))

@@ -18,7 +18,7 @@ class Tokenizer:
     """
 
     def __init__(self, config: BackboneConfig) -> None:
-        self.pretrained = _fetch(AutoTokenizer, config)
+        self.pretrained = fetch(AutoTokenizer, config)
         self._backend = self.pretrained.backend_tokenizer
         self._backend.no_truncation()
         self._backend.no_padding()
@@ -31,6 +31,11 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         text: str = self._backend.decode(list(ids), skip_special_tokens=True)
         return text
+
+    def vocabulary(self, size: int) -> list[str]:
+        """The text of each id below `size`. Special and unused ids have none."""
+        texts: list[str] = self._backend.decode_batch([[id] for id in range(size)], skip_special_tokens=True)
+        return texts
 
 
 def load_encoder(config: BackboneConfig) -> Any:
@@ -45,12 +50,10 @@ def load_language_model(config: BackboneConfig) -> Any:
 
 def _load_model(auto_class: Any, config: BackboneConfig) -> Any:
     AttentionInterface.register(ATTENTION_NAME, packed_attention)
-    return _fetch(
-        auto_class, config, use_safetensors=True, dtype=torch.float32, attn_implementation=ATTENTION_NAME
-    )
+    return fetch(auto_class, config, use_safetensors=True, dtype=torch.float32, attn_implementation=ATTENTION_NAME)
 
 
-def _fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:
+def fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:
     try:
         return auto_class.from_pretrained(config.name, revision=config.revision, **options)
     except (OSError, ValueError) as error:

@@ -25,6 +25,7 @@ class KeyConfig(Frozen):
     """Marks a remembered dialogue line, for encoders that tell queries from passages."""
     window: PositiveInt = 500
     """Tokens of text that one forward pass reads."""
+    pooling: Literal["mean", "cls"] = "mean"
     readout_size: NonNegativeInt = 0
     """Learned features that are appended to the encoder's embedding."""
 
@@ -41,7 +42,7 @@ class ImitationConfig(Frozen):
     hidden: PositiveInt = 256
     steps: NonNegativeInt = 5
     rate: PositiveFloat = 0.5
-    gamma: float = Field(0.01, ge=0)
+    gamma: float = Field(default=0.01, ge=0)
     bandwidth: PositiveFloat = 0.2
     """Neighbours are weighted by softmax(-distance² / bandwidth). A large value gives the paper's mean."""
 
@@ -63,8 +64,45 @@ class MethodConfig(Frozen):
     inner_loop: InnerLoopConfig = InnerLoopConfig()
 
 
-class ClassifierConfig(MethodConfig):
+class LabellerConfig(MethodConfig):
+    """What every classification method is told."""
+
+    language: str | None = None
+    """The one language that the encoder reads, as an ISO 639-1 code. None if it reads many."""
+    max_tokens: PositiveInt = 8000
+    """How much of a long text is read."""
+    whitening: bool = True
+    """Whether each task gets a metric of its own. Without it keys are compared as they are, as in the paper."""
+    whitening_prior: PositiveFloat = 1200
+    """How many examples it takes for a task's own spread to weigh as much as the plain Euclidean metric."""
+
+
+class ClassifierConfig(LabellerConfig):
+    """MemIML on frozen keys."""
+
     method: Literal["classifier"] = "classifier"
+    adapter_size: PositiveInt = 128
+    beta: float | None = Field(default=None, ge=0, le=1)
+    """The base model's share in Eq. 5. None lets θ set it for each query."""
+
+
+class FineTunedConfig(LabellerConfig):
+    """MemIML as in the paper: the inner loop adapts every weight of a second copy of the encoder."""
+
+    method: Literal["fine-tuned"] = "fine-tuned"
+    beta: float = Field(default=0.2, ge=0, le=1)
+
+
+class DminConfig(LabellerConfig):
+    """Dynamic Memory Induction Networks (Geng et al. 2020)."""
+
+    method: Literal["dmin"] = "dmin"
+    base_classes: PositiveInt
+    """The rows of W_base: one for each label that the supervised stage meets."""
+    capsules: PositiveInt = 4
+    iterations: PositiveInt = 3
+    dynamic_memory: bool = True
+    query_induction: bool = True
 
 
 class GeneratorConfig(MethodConfig):
@@ -78,4 +116,5 @@ class GeneratorConfig(MethodConfig):
     """Whether the lines that a query retrieves also enter the prompt as text."""
 
 
-ModelConfig = Annotated[ClassifierConfig | GeneratorConfig, Field(discriminator="method")]
+AnyLabellerConfig = ClassifierConfig | FineTunedConfig | DminConfig
+ModelConfig = Annotated[AnyLabellerConfig | GeneratorConfig, Field(discriminator="method")]

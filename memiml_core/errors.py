@@ -19,7 +19,3 @@ class BundleError(MemimlError):
 
 class BackboneError(MemimlError):
     """A pretrained backbone that could not be downloaded or opened."""
-
-
-class CorruptDataError(MemimlError):
-    """Stored tensors that fail their checksum."""

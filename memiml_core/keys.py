@@ -1,6 +1,7 @@
 """The key network (Section 4.1): a frozen encoder that turns a text into a unit vector."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +19,7 @@ class KeyNetwork(nn.Module):
     """Stage one tunes its LoRA weights, centre and readout; nothing changes them afterwards.
 
     The paper's key is the [CLS] state. Sentence encoders are pretrained for the mean of the token states,
-    so a key starts with that. The readout's features follow: they hold what stage one teaches, such as
+    so by default a key starts with that. The readout's features follow: they hold what stage one teaches, such as
     sentiment, so that the embedding can stay good for subjects that stage one never saw.
     """
 
@@ -37,32 +38,39 @@ class KeyNetwork(nn.Module):
             if config.readout_size
             else None
         )
-        self._opening = [self.tokenizer.pretrained.cls_token_id]
+        self._openings = {
+            prefix: [self.tokenizer.pretrained.cls_token_id, *self.tokenizer.encode(prefix)]
+            for prefix in (config.query_prefix, config.line_prefix)
+        }
         self._closing = [self.tokenizer.pretrained.sep_token_id]
         # RoBERTa-style models number positions from after their padding index.
         self._first_position: int = getattr(self.encoder.embeddings, "padding_idx", -1) + 1
 
     def windows(self, text: str, prefix: str | None = None) -> list[Tokens]:
         """The text as one or more inputs of nearly equal length, each within the encoder's reach."""
-        opening = self._opening + self.tokenizer.encode(self.config.query_prefix if prefix is None else prefix)
-        ids = self.tokenizer.encode(text)
-        count = max(1, -(-len(ids) // self.config.window))
+        return self.cut(self.tokenizer.encode(text), self.config.window, prefix)
+
+    def cut(self, ids: Tokens, length: int, prefix: str | None = None) -> list[Tokens]:
+        """Inputs that hold at most `length` of the ids each."""
+        opening = self._openings[self.config.query_prefix if prefix is None else prefix]
+        count = max(1, -(-len(ids) // length))
         cuts = [len(ids) * i // count for i in range(count + 1)]
         return [opening + ids[cuts[i] : cuts[i + 1]] + self._closing for i in range(count)]
 
-    def states(self, inputs: Sequence[Tokens]) -> list[Tensor]:
-        """The last layer's token states, [length, width] for each input."""
+    def states(self, inputs: Sequence[Tokens], encoder: Callable[..., Any] | None = None) -> list[Tensor]:
+        """The last layer's token states, [length, width] for each input. `encoder` stands in for ours."""
         order = sorted(range(len(inputs)), key=lambda i: len(inputs[i]))
         spans = [Span(len(inputs[i]), self._first_position) for i in order]
         ids = torch.tensor([[token for i in order for token in inputs[i]]], device=self.centre.device)
-        packed = self.encoder(input_ids=ids, position_ids=positions(spans, ids.device), spans=spans)
+        packed = (encoder or self.encoder)(input_ids=ids, position_ids=positions(spans, ids.device), spans=spans)
         pieces = packed.last_hidden_state[0].float().split([span.length for span in spans])
         by_input = dict(zip(order, pieces, strict=True))
         return [by_input[i] for i in range(len(inputs))]
 
     def embed(self, states: Sequence[Tensor]) -> Tensor:
         """Centred unit embeddings, [inputs, width]."""
-        return normalize(normalize(torch.stack([tokens.mean(0) for tokens in states])) - self.centre)
+        pooled = [tokens[0] if self.config.pooling == "cls" else tokens.mean(0) for tokens in states]
+        return normalize(normalize(torch.stack(pooled)) - self.centre)
 
     def pool(self, states: Sequence[Tensor]) -> Tensor:
         """Unit keys, [inputs, size]."""
@@ -76,3 +84,7 @@ class KeyNetwork(nn.Module):
 
     def forward(self, inputs: Sequence[Tokens]) -> Tensor:
         return self.pool(self.states(inputs))
+
+    def rows(self, inputs: Sequence[Tokens]) -> list[Tensor]:
+        """A key for each input: the function that the scheduler batches."""
+        return list(self(inputs))

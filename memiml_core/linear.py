@@ -16,11 +16,10 @@ class LoraLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2).to(self.base.weight.dtype)
-        outputs = torch.addmm(self.base(rows), linear(rows, self.down), self.up.T)
-        return outputs.unflatten(0, inputs.shape[:-1])
+        return torch.addmm(self.base(rows), linear(rows, self.down), self.up.T).view(*inputs.shape[:-1], len(self.up))
 
-    def merged(self) -> "FrozenLinear":
-        return FrozenLinear(self.base.weight.float() + self.up @ self.down, self.base.bias)
+    def merged_weight(self) -> Tensor:
+        return self.base.weight.float() + self.up @ self.down
 
 
 class FrozenLinear(nn.Module):
@@ -53,4 +52,4 @@ def merge_lora(module: nn.Module) -> None:
     for name in [name for name, layer in module.named_modules() if isinstance(layer, LoraLinear)]:
         layer = module.get_submodule(name)
         assert isinstance(layer, LoraLinear)
-        module.set_submodule(name, layer.merged())
+        module.set_submodule(name, FrozenLinear(layer.merged_weight(), layer.base.bias))

@@ -54,7 +54,7 @@ def packed_attention(
         q, k, v = (s.unflatten(0, (len(run), span.length)).transpose(1, 2) for s in states)
         if span.cache is not None:
             end = span.start + span.length
-            cache = span.cache[module.layer_idx, :, None, :, :end]  # type: ignore[index]
+            cache = span.cache[module.layer_idx, :, None, :, :end]
             cache[0, :, :, span.start :], cache[1, :, :, span.start :] = k, v
             k, v = cache
             causal = span.start == 0

@@ -5,6 +5,7 @@ merge its calls with other jobs', or pause it in between. Yielding `None` only o
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -78,7 +79,7 @@ def choose_batch(calls: Sequence[Call], tokens: int) -> list[int]:
     return chosen
 
 
-def run(job: Steps[T]) -> T:
+def run(job: Steps[T], around_calls: Callable[[], AbstractContextManager[object]] = nullcontext) -> T:
     """Drives a job to its end on this thread."""
     results = None
     while True:
@@ -87,4 +88,5 @@ def run(job: Steps[T]) -> T:
         except StopIteration as stop:
             value: T = stop.value
             return value
-        results = wanted and wanted.function(wanted.items)
+        with around_calls():
+            results = wanted and wanted.function(wanted.items)

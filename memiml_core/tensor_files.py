@@ -6,8 +6,6 @@ from collections.abc import Mapping
 import safetensors.torch
 from torch import Tensor
 
-from memiml_core.errors import CorruptDataError
-
 _DIGEST_SIZE = 32
 
 
@@ -16,14 +14,18 @@ def serialise(tensors: Mapping[str, Tensor]) -> bytes:
     return safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
 
 
-def seal(tensors: Mapping[str, Tensor]) -> bytes:
-    """A SHA-256 digest, followed by the safetensors file that it covers."""
+def seal(tensors: Mapping[str, Tensor], tag: str) -> bytes:
+    """A safetensors file behind a digest of itself and of `tag`, which says what it was derived from."""
     body = serialise(tensors)
-    return hashlib.sha256(body).digest() + body
+    return _digest(tag, body) + body
 
 
-def unseal(blob: bytes) -> dict[str, Tensor]:
-    digest, body = blob[:_DIGEST_SIZE], blob[_DIGEST_SIZE:]
-    if hashlib.sha256(body).digest() != digest:
-        raise CorruptDataError("Stored tensors do not match their checksum.")
+def unseal(blob: bytes | None, tag: str) -> dict[str, Tensor] | None:
+    """The tensors, or None if they are absent, damaged or derived from something else."""
+    if blob is None or blob[:_DIGEST_SIZE] != _digest(tag, body := blob[_DIGEST_SIZE:]):
+        return None
     return safetensors.torch.load(body)
+
+
+def _digest(tag: str, body: bytes) -> bytes:
+    return hashlib.sha256(tag.encode() + body).digest()

@@ -10,6 +10,7 @@ from torch.nn.functional import normalize, pad, softplus
 from memiml_core.config import GeneratorConfig
 from memiml_core.dialogue.language_model import Output
 from memiml_core.inner_loop import descend
+from memiml_core.steps import Steps
 
 
 class UserRows(NamedTuple):
@@ -59,7 +60,7 @@ class AdaptiveHead(nn.Module):
             return output.logits
         return output.logits.index_add(1, user.vocabulary, self.features(output.hidden) @ user.rows.T)
 
-    def adapt(self, vocabulary: Tensor, support: Sequence[SupportPass], second_order: bool = False) -> UserRows:
+    def adapt(self, vocabulary: Tensor, support: Sequence[SupportPass], second_order: bool = False) -> Steps[UserRows]:
         """Eq. 2 on the support's replies. Words outside the vocabulary keep their logits, so they count as one."""
         hidden, known, targets = (torch.cat(column) for column in zip(*support, strict=True))
         features = self.features(hidden)
@@ -76,4 +77,5 @@ class AdaptiveHead(nn.Module):
         # A row's curvature grows with its word's frequency; dividing by that keeps any support size stable.
         bias_rate, context_rate = (softplus(self.step_sizes(evidence)) / (used + expected)[:, None]).split(1, 1)
         rate = self.config.rate * torch.cat([bias_rate, context_rate.expand(-1, features.shape[1] - 1)], dim=1)
-        return UserRows(vocabulary, descend(loss, torch.zeros_like(rate), rate, self.config.steps, second_order))
+        rows = yield from descend(loss, torch.zeros_like(rate), rate, self.config.steps, second_order)
+        return UserRows(vocabulary, rows)

@@ -10,7 +10,7 @@ from memiml_core.dialogue.head import AdaptiveHead, SupportPass, UserRows
 from memiml_core.dialogue.language_model import LanguageModel, Output, Pass
 from memiml_core.dialogue.transcript import Transcript
 from memiml_core.dialogue.values import ValueEncoder
-from memiml_core.examples import Dialogue, Fact, Message
+from memiml_core.examples import Dialogue, Fact, Kind, Message
 from memiml_core.imitation import OutputLayer, ValuePredictor
 from memiml_core.keys import KeyNetwork
 from memiml_core.memory import Memory, Reading
@@ -46,6 +46,8 @@ class GeneratorOmega(ValuePredictor):
 
 
 class GeneratorNetwork(nn.Module):
+    kinds: tuple[Kind, ...] = ("dialogue",)
+
     def __init__(self, config: GeneratorConfig, keys: KeyNetwork) -> None:
         super().__init__()
         self.config, self.keys = config, keys
@@ -73,8 +75,7 @@ class GeneratorNetwork(nn.Module):
         for transcript in transcripts:
             (output,) = yield from call(self.infer, [Pass(transcript.ids, transcript.outputs)], len(transcript.ids))
             support.append(SupportPass.of(output, transcript.targets, vocabulary))
-        with torch.autocast(vocabulary.device.type, enabled=False):
-            return self.theta.head.adapt(vocabulary, support, second_order)
+        return (yield from self.theta.head.adapt(vocabulary, support, second_order))
 
     @torch.no_grad()
     def infer(self, passes: Sequence[Pass]) -> list[Output]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from memiml_core.config import ClassifierConfig, Frozen, GeneratorConfig
+from memiml_core.config import AnyLabellerConfig, Frozen, GeneratorConfig
 from memiml_core.errors import InvalidInputError
 
 SHIPPED_RECIPES = Path(__file__).parent / "recipes"
@@ -31,41 +31,75 @@ class MetaSchedule(Schedule):
 class Source(Frozen):
     """A data set, and the shape of the episodes drawn from it."""
 
-    format: Literal["arsc", "arsc_domains", "fdu_mtl", "intents", "huffpost", "goemotions"]
+    format: Literal[
+        "arsc",
+        "arsc_domains",
+        "fdu_mtl",
+        "intents",
+        "intent_pairs",
+        "huffpost",
+        "goemotions",
+        "goemotions_multilabel",
+    ]
     path: str
     """Relative to the data folder."""
-    weight: float = Field(1.0, ge=0)
+    weight: float = Field(default=1.0, ge=0)
     """How often episodes come from it. At 0 it is only validated on."""
     ways: tuple[PositiveInt, PositiveInt] = (2, 2)
     shots: tuple[PositiveInt, PositiveInt] = (5, 5)
+    per_label: PositiveInt | None = None
+    """Uses at most this many texts of each label in each task."""
+    broad: bool = False
+    """Merges each episode's labels at random into a few broad ones."""
+    uneven: float = Field(default=0, ge=0, le=1)
+    """The share of episodes whose labels have very different numbers of examples."""
+    natural: float = Field(default=0, ge=0, le=1)
+    """How far the queries' label shares move from equal towards the task's own."""
+
+    @property
+    def multilabel(self) -> bool:
+        return self.format in ("intent_pairs", "goemotions_multilabel")
 
 
 class KeySchedule(Schedule):
     sources: tuple[Source, ...] = Field(min_length=1)
+    objective: Literal["prototypes", "masked-lm"] = "prototypes"
     max_tokens: PositiveInt = 160
     """Longer training texts lose their middle."""
     scale: PositiveFloat = 10.0
-    """Multiplies the cosines in the loss."""
-    anchor: float = Field(4.0, ge=0)
+    """Multiplies the cosines in the prototype loss."""
+    anchor: float = Field(default=4.0, ge=0)
     """The weight of the loss that holds embeddings near the pretrained ones."""
 
 
 class EpisodeSchedule(MetaSchedule):
     sources: tuple[Source, ...] = Field(min_length=1)
     queries: PositiveInt = 48
+    validation_episodes: PositiveInt = 40
+    omega_rate: PositiveFloat = 1e-2
+    """The rate of ω's global optimisation."""
+    scalar_rate: PositiveFloat = 1e-2
+    """The rate of θ's scales and step sizes, which have further to move than its matrices."""
 
 
-class ClassifierRecipe(Frozen):
+class _Recipe(Frozen):
     seed: int = 0
-    model: ClassifierConfig
+    half_weights: bool = True
+    """Saves the bundle in 16 bits."""
+
+
+class ClassifierRecipe(_Recipe):
+    model: AnyLabellerConfig = Field(discriminator="method")
     held_out_domains: tuple[str, ...] = ()
     """Review domains kept out of training, for validation."""
-    keys: KeySchedule
+    keys: KeySchedule | str
+    """Stage one, or the bundle whose key network to take."""
+    supervised: Schedule | None = None
+    """DMIN's first stage."""
     meta: EpisodeSchedule
 
 
-class GeneratorRecipe(Frozen):
-    seed: int = 0
+class GeneratorRecipe(_Recipe):
     model: GeneratorConfig
     path: str = "personachat"
     """The Persona-Chat folder, relative to the data folder."""

@@ -1,5 +1,6 @@
 """Runs the stages of a training run: seeding, Adam, progress, validation, checkpoints and resume."""
 
+import copy
 import hashlib
 import json
 import math
@@ -10,12 +11,13 @@ from pathlib import Path
 from typing import Literal
 
 import torch
-from pydantic import BaseModel
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from memiml_core.bundle import trained_weights
 from memiml_core.linear import LoraLinear
+from memiml_core.tensor_files import serialise
 from memiml_training.progress import console, track
 from memiml_training.recipe import Schedule
 
@@ -35,12 +37,27 @@ class Run:
         self.folder, self.seed, self.device = folder, seed, device
         self.bfloat16 = precision == "bf16" or (precision == "auto" and _has_fast_bfloat16(device))
         self.history: dict[str, list[Figures]] = {}
-        self._lineage = str(seed)
+        self._lineage = ""
 
     def depends_on(self, *settings: object) -> None:
         """Declares settings or data on which every later stage and cache depends."""
-        parts = [s.model_dump_json() if isinstance(s, BaseModel) else repr(s) for s in settings]
-        self._lineage = hashlib.sha256(repr([self._lineage, parts]).encode()).hexdigest()[:12]
+        self._lineage = _digest(self._lineage, *settings)
+
+    def settle(self, module: nn.Module, dtype: torch.dtype) -> None:
+        """Rounds a finished network's weights as its bundle will, and makes later work depend on them alone.
+
+        Recipes that take their key network from that bundle then share its cached activations.
+        """
+        weights = trained_weights(module)
+        for weight in weights.values():
+            weight.data.copy_(weight.to(dtype))
+        self._lineage = hashlib.sha256(serialise(weights)).hexdigest()[:12]
+
+    def fork(self, seed: int | None = None) -> "Run":
+        """A run that goes on from here by itself."""
+        fork = copy.copy(self)
+        fork.history, fork.seed = {}, self.seed if seed is None else seed
+        return fork
 
     def place(self, module: nn.Module) -> None:
         """Moves a model to the device, with its frozen backbone layers in the working precision."""
@@ -54,12 +71,12 @@ class Run:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             yield
 
-    def cached(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        """Activations of frozen networks, computed once for this lineage."""
-        path = self.folder / f"{name}-{self._lineage}.safetensors"
+    def cached(self, inputs: object, compute: Callable[[], Tensor]) -> Tensor:
+        """A frozen network's activations for some inputs, computed once for this lineage."""
+        path = self.folder / f"activations-{_digest(self._lineage, inputs)}.safetensors"
         if not path.exists():
-            _save(compute(), path)
-        return load_file(path, device=str(self.device))
+            _save({"activations": compute()}, path)
+        return load_file(path, device=str(self.device))["activations"]
 
     def stage(
         self,
@@ -71,7 +88,7 @@ class Run:
         boost: Callable[[str], float] = lambda name: 1.0,
     ) -> None:
         """Minimises `loss(episode number, its generator)`; `boost` scales a parameter's learning rate."""
-        self.depends_on(name, schedule.model_dump(exclude={"validate_every", "checkpoint_every"}))
+        self.depends_on(name, self.seed, schedule.model_dump(exclude={"validate_every", "checkpoint_every"}))
         path = self.folder / f"{name}-{self._lineage}.safetensors"
         optimiser = torch.optim.Adam(
             [{"params": [p], "boost": boost(key)} for key, p in parameters.items()], betas=(0.9, 0.98)
@@ -111,12 +128,11 @@ class Run:
 
 
 def trainable(**modules: nn.Module) -> dict[str, nn.Parameter]:
-    return {
-        f"{prefix}.{name}": parameter
-        for prefix, module in modules.items()
-        for name, parameter in module.named_parameters()
-        if parameter.requires_grad
-    }
+    return {f"{prefix}.{n}": p for prefix, module in modules.items() for n, p in trained_weights(module).items()}
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:12]
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:

@@ -12,7 +12,7 @@ Row = tuple[str, str]
 
 @dataclass(frozen=True)
 class Task:
-    """The texts of one domain, by label."""
+    """The texts of one domain, by label. In a multi-label task a text is listed under each of its labels."""
 
     name: str
     texts: dict[str, list[str]]

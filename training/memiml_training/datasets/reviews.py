@@ -10,10 +10,10 @@ THRESHOLDS = ("t2", "t4", "t5")
 _LABELS = {"1": "positive", "-1": "negative"}
 
 
-def arsc_test_tasks(folder: Path) -> list[BenchmarkTask]:
-    """The meta-test: each target domain's three tasks, with their fixed supports."""
+def arsc_test_tasks(folder: Path, support: str = "train") -> list[BenchmarkTask]:
+    """The meta-test: each target domain's three tasks, with their fixed supports unless another file is named."""
     names = [f"{domain}.{threshold}" for domain in _targets(folder) for threshold in THRESHOLDS]
-    return [BenchmarkTask(n, _rows(folder / f"{n}.train"), _rows(folder / f"{n}.test")) for n in names]
+    return [BenchmarkTask(n, _rows(folder / f"{n}.{support}"), _rows(folder / f"{n}.test")) for n in names]
 
 
 def read_arsc(folder: Path, held_out: Collection[str]) -> Splits:

@@ -1,6 +1,7 @@
 """Intents (CLINC150, BANKING77), headlines (HuffPost), emotions (GoEmotions) and SST-5."""
 
 import json
+import random
 from pathlib import Path
 
 from memiml_training.datasets.labelled import Row, Splits, Task, read_lines
@@ -26,6 +27,23 @@ def read_intents(folder: Path) -> Splits:
     return Splits(tasks("train"), tasks("valid"))
 
 
+def read_intent_pairs(folder: Path) -> Splits:
+    """Multi-label tasks: requests of one domain, a third of them joined to a second one."""
+    rng = random.Random(0)
+
+    def paired(task: Task) -> Task:
+        singles = [(text, label) for label, texts in task.texts.items() for text in texts]
+        rows = []
+        for text, label in singles:
+            other, other_label = rng.choice(singles)
+            joined = text + rng.choice([" and ", ". also, ", ". "]) + other
+            rows += [(joined, label), (joined, other_label)] if rng.random() < 1 / 3 else [(text, label)]
+        return Task.from_rows(task.name, rows)
+
+    splits = read_intents(folder)
+    return Splits([paired(task) for task in splits.train], [paired(task) for task in splits.valid])
+
+
 def huffpost_task(folder: Path, split: str) -> Task:
     records = map(json.loads, read_lines(folder / "huffpost.json"))
     rows = [(r["raw"], str(r["label"])) for r in records if r["label"] in HUFFPOST_CLASSES[split]]
@@ -43,12 +61,12 @@ def goemotions_rows(folder: Path, split: str) -> list[tuple[str, list[str]]]:
     return [(text, [names[int(i)] for i in ids.split(",")]) for text, ids, _ in fields]
 
 
-def read_goemotions(folder: Path) -> Splits:
-    """The comments that have exactly one emotion."""
+def read_goemotions(folder: Path, multilabel: bool) -> Splits:
+    """Every comment, or only those that have exactly one emotion."""
 
     def task(split: str) -> Task:
         rows = goemotions_rows(folder, split)
-        return Task.from_rows("goemotions", [(text, own[0]) for text, own in rows if len(own) == 1])
+        return Task.from_rows("goemotions", [(t, x) for t, own in rows for x in own if multilabel or len(own) == 1])
 
     return Splits([task("train")], [task("dev")])
 

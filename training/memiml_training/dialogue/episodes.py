@@ -36,7 +36,11 @@ class Episode:
     """One speaker in one writing style. Keys come from the original text, as the encoder is blind to style."""
 
     def __init__(
-        self, maker: "EpisodeMaker", rng: random.Random, support: Sequence[Dialogue | Fact], styles: tuple[Style, Style]
+        self,
+        maker: "EpisodeMaker",
+        rng: random.Random,
+        support: Sequence[Dialogue | Fact],
+        styles: tuple[Style, Style],
     ) -> None:
         self._maker, self._rng, self._support = maker, rng, support
         self._voice, self._partner = styles
@@ -46,7 +50,9 @@ class Episode:
         with torch.no_grad():
             values = maker.network.theta.values(self.states)
         slots = [Slot("", line.text, question=line.question) for line in self.lines]
-        self.memory = run(Memory.write(maker.network.config.memory.capacity, slots, keys, cues=self.cues, values=values))
+        self.memory = run(
+            Memory.write(maker.network.config.memory.capacity, slots, keys, cues=self.cues, values=values)
+        )
 
     def support(self) -> list[Dialogue | Fact]:
         return [
@@ -61,7 +67,9 @@ class Episode:
         """
         turns = [turn for turn in range(start, stop) if messages[turn].role == "assistant"]
         quotes, values = self._recall([cue_of(messages[:turn]) if turn else "" for turn in turns])
-        return self._query(quotes if help == "quotes" else [], None if help == "none" else values, messages[:stop], start)
+        return self._query(
+            quotes if help == "quotes" else [], None if help == "none" else values, messages[:stop], start
+        )
 
     def interview(self, dialogue: Dialogue) -> Query | None:
         """Direct questions, sometimes after the start of a real conversation."""
@@ -77,7 +85,10 @@ class Episode:
         start = len(messages)
         for question, answer in zip(questions, answers, strict=True):
             if answer:
-                messages += [Message(role="user", content=question), Message(role="assistant", content=answer)]
+                messages += [
+                    Message(role="user", content=question),
+                    Message(role="assistant", content=answer),
+                ]
         return self._query(quotes, values[kept], messages, start) if kept else None
 
     def _recall(self, cues: Sequence[str]) -> tuple[list[Slot], Tensor]:

@@ -70,4 +70,13 @@ def _pairs(rng: random.Random, persona: Persona, lines: Sequence[Line], intervie
 
 
 def _long_words(text: str) -> set[str]:
-    return set(re.findall(r"[a-z]{4,}", text)) - {"have", "like", "love", "that", "with", "favorite", "very", "really"}
+    return set(re.findall(r"[a-z]{4,}", text)) - {
+        "have",
+        "like",
+        "love",
+        "that",
+        "with",
+        "favorite",
+        "very",
+        "really",
+    }

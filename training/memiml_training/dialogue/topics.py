@@ -36,7 +36,8 @@ _KIN = r"(?:mom|mother|dad|father|wife|husband|brother|sister|son|daughter|boyfr
 
 TOPICS = (
     _topic(
-        rf"\bi (?:work|am working|am employed) (?:as|at|in|for)\b|\bmy job is (?:as|an?|at|to)\b|{_AM} an? (?:\w+ )?{_JOB}\b|"
+        rf"\bi (?:work|am working|am employed) (?:as|at|in|for)\b|\bmy job is (?:as|an?|at|to)\b|"
+        rf"{_AM} an? (?:\w+ )?{_JOB}\b|"
         rf"{_AM} (?:currently )?(?:unemployed|retired)|\bi .* for a living|\bi teach\b",
         rf"work|job|living|career|employ|retire|teach|business|student|\ban? (?:\w+ )?{_JOB}\b",
         "what do you do for a living | what do you do for work | what is your job | what do you do | "
@@ -44,7 +45,8 @@ TOPICS = (
         "what kind of work do you do | do you have a job | where do you work | what is your profession",
     ),
     _topic(
-        r"\b(?:i|we) (?:currently |now |still )?(?:live|reside) (?:in|on|near|by|at)\b|\b(?:i|we) (?:just |recently )?moved to\b",
+        r"\b(?:i|we) (?:currently |now |still )?(?:live|reside) (?:in|on|near|by|at)\b|\b(?:i|we) (?:just |"
+        r"recently )?moved to\b",
         r"\bli[vf]|\bfrom\b|\bmov|city|town|here in|country|state",
         "where do you live | which city do you live in | where are you based | where is home for you | "
         "what part of the world are you in | where are you living these days | what town are you in",
@@ -77,7 +79,8 @@ TOPICS = (
         "do you have any siblings | any brothers or sisters | tell me , how big is your family | are you an only child",
     ),
     _topic(
-        rf"{_AM} (?:happily |not |recently |getting )?(?:married|single|divorced|engaged|widowed)\b|\bi(?: have|'ve) been married",
+        rf"{_AM} (?:happily |not |recently |getting )?(?:married|single|divorced|engaged|widowed)\b|"
+        rf"\bi(?: have|'ve) been married",
         r"marri|single|divorc|engage|wife|husband|widow|fiance|[yl]friend|spouse",
         "are you married | are you single | do you have a partner | are you seeing anyone",
     ),
@@ -93,7 +96,8 @@ TOPICS = (
         "what is your favorite {x} | do you have a favorite {x} | which {x} do you like best | what {x} do you like",
     ),
     _topic(
-        rf"{_FOND} (?:to (?!eat|be|have|know|hear|meet|try|do|think|talk|chat)\w+|(?!any|every|some|no|be|eat|hav|liv|talk|chat|spr)\w+ing\b)|"
+        rf"{_FOND} (?:to (?!eat|be|have|know|hear|meet|try|do|think|talk|chat)\w+|(?!any|every|some|no|be|eat|"
+        rf"hav|liv|talk|chat|spr)\w+ing\b)|"
         r"\bmy hobb(?:y is|ies are)\b|\bi .* (?:in my (?:spare|free) time|for fun)",
         r"like|love|enjoy|hobb|\bfun\b|time|play",
         "what do you do for fun | what are your hobbies | do you have any hobbies | what do you like to do | "
@@ -125,12 +129,13 @@ TOPICS = (
         "how old are you | what is your age | what age are you",
     ),
     _topic(
-        rf"\bmy name is \w|\bcall me \w+$",
+        r"\bmy name is \w|\bcall me \w+$",
         r"name|call me",
         "what is your name | what should i call you | who am i talking to",
     ),
     _topic(
-        rf"\bmy (?P<x>{_PET}|{_KIN})(?:'s name is| is named| is called) \w|\b(?:a|my) (?P<y>{_PET}) (?:named|called) \w",
+        rf"\bmy (?P<x>{_PET}|{_KIN})(?:'s name is| is named| is called) \w|\b(?:a|my) (?P<y>{_PET}) (?:named|"
+        rf"called) \w",
         r"name|called",
         "what is your {x}'s name | what is your {x} called",
     ),
@@ -140,7 +145,8 @@ TOPICS = (
         "what does your {x} do | what does your {x} do for a living | where does your {x} work",
     ),
     _topic(
-        rf"{_AM} (?:currently )?(?:studying|majoring in|going to school for|in school for)\b|\bi (?:study|studied|majored in)\b",
+        rf"{_AM} (?:currently )?(?:studying|majoring in|going to school for|in school for)\b|\bi (?:study|"
+        rf"studied|majored in)\b",
         r"stud|major|school|college|degree|universit",
         "what do you study | what is your major | what did you go to school for",
     ),

@@ -79,8 +79,7 @@ class GeneratorTrainer:
         persona, dialogue = self._dialogue(number + self.recipe.language_model.steps * self.recipe.language_model.batch)
         episode = self.episodes.for_training(rng, persona, [dialogue])  # Lines 5 to 7.
         memory_loss = sum(self._value_losses(episode.lines))  # Line 8.
-        with self.run.autocast():
-            user = steps.run(self.network.adapt(episode.support(), self.recipe.meta.second_order))  # Line 9.
+        user = self._adapt(episode, self.recipe.meta.second_order)  # Line 9.
         messages, help = dialogue.messages, self._help(rng)
         replies = [turn for turn, message in enumerate(messages) if message.role == "assistant"]
         # Short runs of replies come close to serving, where each reply has its own quotes.
@@ -88,6 +87,9 @@ class GeneratorTrainer:
         runs = [replies[start : start + size] for start in range(0, len(replies), size)]
         queries = [episode.turns(messages, turns[0], turns[-1] + 1, help) for turns in runs]  # Lines 10 to 14.
         return self._reply_loss(queries + self._interviews(rng, episode, dialogue, 0.35), user) + 0.2 * memory_loss
+
+    def _adapt(self, episode: Episode, second_order: bool = False) -> UserRows | None:
+        return steps.run(self.network.adapt(episode.support(), second_order), self.run.autocast)
 
     def _dialogue(self, number: int) -> tuple[Persona, Dialogue]:
         """Each epoch visits every dialogue once."""
@@ -115,7 +117,9 @@ class GeneratorTrainer:
         with self.run.autocast():
             outputs = theta.model([query.inputs for query in queries])
         logits = torch.cat([theta.head(output, user) for output in outputs])
-        return cross_entropy(logits, torch.tensor([t for query in queries for t in query.targets], device=logits.device))
+        return cross_entropy(
+            logits, torch.tensor([t for query in queries for t in query.targets], device=logits.device)
+        )
 
     def _validate_values(self) -> Figures:
         words, reconstruction = self._value_losses([x for p in self.valid for x in lines_of(p.dialogues[0])])
@@ -130,7 +134,6 @@ class GeneratorTrainer:
             for help, query in queries.items():
                 losses.setdefault(f"with {help}", []).append(self._reply_loss([query], None).item())
             if adapt:
-                with self.run.autocast():
-                    user = steps.run(self.network.adapt(episode.support()))
+                user = self._adapt(episode)
                 losses.setdefault("adapted", []).append(self._reply_loss([queries["quotes"]], user).item())
         return {f"perplexity {name}": math.exp(sum(values) / len(values)) for name, values in losses.items()}

@@ -1,0 +1,64 @@
+"""The models that the service offers, and which one a task uses."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import torch
+
+from memiml_core.bundle import Bundle, shipped_names
+from memiml_core.errors import BundleError, TaskConflictError
+from memiml_core.examples import Kind
+from memiml_core.learner import Learner
+from memiml_core.models import kinds_of, load_learner
+
+_SHIPPED_DEFAULTS = ("classifier", "dialogue")
+_log = logging.getLogger("memiml")
+
+
+class Catalogue:
+    """The first given bundle that serves a kind is its default; failing that, a shipped one is.
+
+    Given bundles and defaults load at the start. The other shipped ones load on first use.
+    """
+
+    def __init__(self, sources: Sequence[str], device: torch.device) -> None:
+        self._device = device
+        self._bundles: dict[str, Bundle] = {}
+        for bundle in map(Bundle.open, sources):
+            if self._bundles.setdefault(name := bundle.manifest.model.name, bundle) is not bundle:
+                raise BundleError(f"Two of the given bundles are named {name!r}. Rename one in its config.json.")
+        self._given = list(self._bundles)
+        for name in sorted(shipped_names(), key=lambda name: name not in _SHIPPED_DEFAULTS):
+            self._bundles.setdefault(name, Bundle.open(name))
+        self._defaults = {kind: names[0] for kind in get_args(Kind) if (names := self.serving(kind))}
+        self._learners: dict[str, Learner[Any]] = {}
+        self._loading = asyncio.Lock()
+
+    def serving(self, kind: Kind) -> list[str]:
+        return [name for name, bundle in self._bundles.items() if kind in kinds_of(bundle.manifest.model)]
+
+    def load_defaults(self) -> None:
+        for name in dict.fromkeys([*self._given, *self._defaults.values()]):
+            self._load(name)
+
+    def name(self, kind: Kind, model: str | None) -> str:
+        return model or self._defaults.get(kind, "")
+
+    async def learner(self, kind: Kind, model: str | None) -> Learner[Any]:
+        name = self.name(kind, model)
+        if name not in self.serving(kind):
+            raise TaskConflictError(
+                f"The task's model {name!r} is not served here. Start the service with its bundle, or PUT the "
+                f"task with one of {self.serving(kind)}."
+            )
+        if name not in self._learners:
+            async with self._loading:
+                await asyncio.to_thread(self._load, name)
+        return self._learners[name]
+
+    def _load(self, name: str) -> None:
+        if name not in self._learners:
+            _log.info("Loading the model %r on %s. Its backbones download on first use.", name, self._device)
+            self._learners[name] = load_learner(self._bundles[name], self._device)

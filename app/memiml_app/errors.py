@@ -1,0 +1,41 @@
+"""The service's own errors, and the status that each error gets."""
+
+from memiml_core.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
+
+
+class UnauthorisedError(MemimlError):
+    """A missing or unknown key."""
+
+
+class ForbiddenError(MemimlError):
+    """A request that a web page may have made to the keyless service."""
+
+
+class NotFoundError(MemimlError):
+    """No such task, example or label."""
+
+
+class TooLargeError(MemimlError):
+    """A request past a stated limit."""
+
+
+class BusyError(MemimlError):
+    """The queue of model work is full."""
+
+
+class StoreError(MemimlError):
+    """The store did not answer. A write may or may not have been applied; repeating it is safe."""
+
+
+STATUSES: dict[type[MemimlError], int] = {
+    UnauthorisedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    TaskConflictError: 409,
+    TooLargeError: 413,
+    InvalidInputError: 422,
+    BusyError: 429,
+    StoreError: 503,
+    BackboneError: 503,
+    BundleError: 503,
+}

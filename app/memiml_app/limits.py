@@ -1,0 +1,9 @@
+"""Sizes past which a request is refused. Those of one example are in `memiml_core.examples`."""
+
+BODY_BYTES = 64 * 2**20
+EXAMPLES_PER_REQUEST = 10_000
+EXAMPLES_PER_TASK = 50_000
+TEXTS_PER_REQUEST = 10_000
+REPLIES_PER_REQUEST = 256
+PAGE_SIZE = 1_000
+TTL_SECONDS = 100 * 365 * 86_400

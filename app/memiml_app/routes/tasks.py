@@ -1,0 +1,102 @@
+"""Teaching, listing, changing and erasing tasks."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from memiml_app import limits
+from memiml_app.routes.context import BEARER, REFUSALS, App, Task, Tenant
+from memiml_app.schemas import (
+    ExamplePage,
+    RelabelRequest,
+    SupportRequest,
+    SupportResponse,
+    TaskInfo,
+    TaskPage,
+    TaskRequest,
+)
+from memiml_app.service import Service
+from memiml_app.store.base import Record
+from memiml_core.examples import EXAMPLE, ID_PATTERN
+
+router = APIRouter(prefix="/tasks", tags=["tasks"], responses=REFUSALS, dependencies=[BEARER])
+
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]
+Cursor = Annotated[str, Query(pattern=f"^$|{ID_PATTERN}", description="The last page's `next`.")]
+
+
+@router.post("/{id}/support")
+async def teach(app: App, ref: Task, body: SupportRequest) -> SupportResponse:
+    """Adds examples, making the task if it is new. All are stored durably, or none."""
+    record, added, replaced, unreadable = await app.teaching.teach(ref, body.examples)
+    return SupportResponse(
+        task=ref.task,
+        kind=record.kind,
+        revision=record.revision,
+        added=added,
+        replaced=replaced,
+        total=record.total,
+        ids=[example.identity for example in body.examples],
+        unreadable=unreadable,
+    )
+
+
+@router.get("/{id}/support")
+async def list_examples(app: App, ref: Task, limit: Limit = 100, cursor: Cursor = "") -> ExamplePage:
+    """A page of the task's examples, in the order of their ids."""
+    app.states.existing(ref, await app.store.get(ref))
+    found = await app.store.examples(ref, cursor, limit + 1)
+    examples = [EXAMPLE.validate_json(text) for text in list(found.values())[:limit]]
+    return ExamplePage(examples=examples, next=_next_cursor(list(found), limit))
+
+
+@router.delete("/{id}/support/{example_id}")
+async def delete_example(app: App, ref: Task, example_id: Annotated[str, Path(pattern=ID_PATTERN)]) -> TaskInfo:
+    """Erases an example, and all that was learned from it."""
+    return _info(app, ref.task, await app.teaching.forget(ref, example_id))
+
+
+@router.post("/{id}/relabel")
+async def relabel(app: App, ref: Task, body: RelabelRequest) -> TaskInfo:
+    """Renames a label, or merges it into another."""
+    return _info(app, ref.task, await app.teaching.relabel(ref, body.old, body.new))
+
+
+@router.put("/{id}")
+async def configure(app: App, ref: Task, body: TaskRequest) -> TaskInfo:
+    """Makes an empty task, or changes a task's model or expiry."""
+    fields = body.model_dump(exclude_unset=True, exclude=set() if body.kind else {"kind"})
+    return _info(app, ref.task, await app.teaching.configure(ref, fields))
+
+
+@router.get("")
+async def list_tasks(app: App, tenant: Tenant, limit: Limit = 100, cursor: Cursor = "") -> TaskPage:
+    """A page of tasks, in the order of their ids."""
+    found = await app.store.tasks(tenant, cursor, limit + 1)
+    tasks = [_info(app, task, record) for task, record in list(found.items())[:limit]]
+    return TaskPage(tasks=tasks, next=_next_cursor(list(found), limit))
+
+
+@router.get("/{id}")
+async def describe(app: App, ref: Task) -> TaskInfo:
+    return _info(app, ref.task, app.states.existing(ref, await app.store.get(ref)))
+
+
+@router.delete("/{id}", status_code=204)
+async def erase(app: App, ref: Task) -> None:
+    """Erases a task with its examples, memory and adapted weights."""
+    await app.teaching.erase(ref)
+
+
+def _info(app: Service, task: str, record: Record) -> TaskInfo:
+    return TaskInfo(
+        task=task,
+        model=app.catalogue.name(record.kind, record.model),
+        expires_at=datetime.fromtimestamp(record.expires_at, UTC) if record.expires_at else None,
+        **record.model_dump(include={"kind", "total", "labels", "revision", "ttl_seconds"}),
+    )
+
+
+def _next_cursor(ids: list[str], limit: int) -> str | None:
+    return ids[limit - 1] if len(ids) > limit else None

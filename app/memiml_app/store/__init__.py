@@ -1,0 +1,1 @@
+"""Where tasks are kept: one interface, with SQLite and Redis behind it."""

@@ -1,0 +1,106 @@
+"""The contract that both stores meet.
+
+A store holds the truth (a task's record and examples) and data derived from it (each example's features,
+and the adapted state). Derived data is opaque here, and is checked by whoever reads it.
+"""
+
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from memiml_core.config import Frozen
+from memiml_core.examples import Kind
+
+
+class TaskRef(NamedTuple):
+    tenant: str
+    task: str
+
+
+class Record(Frozen):
+    format: Literal[1] = 1
+    kind: Kind
+    model: str | None = None
+    """None follows the service's default for the kind."""
+    revision: str = Field(default_factory=lambda: f"{secrets.token_hex(8)}-0")
+    """A random epoch and a counter. A task made again gets a new epoch, so no revision comes twice."""
+    total: int = 0
+    labels: dict[str, int] = Field(default_factory=dict)
+    ttl_seconds: int | None = None
+    expires_at: float | None = None
+
+    def written(self, changed: bool, **fields: Any) -> "Record":
+        """The record after a write. Any write restarts the expiry; one that `changed` answers is a new revision."""
+        epoch, _, counter = self.revision.partition("-")
+        ttl = fields.get("ttl_seconds", self.ttl_seconds)
+        fields |= {"revision": f"{epoch}-{int(counter) + changed}", "expires_at": ttl and time.time() + ttl}
+        return self.model_copy(update=fields)
+
+
+class Stored(NamedTuple):
+    example: str
+    """JSON"""
+    features: bytes | None
+
+
+class Snapshot(NamedTuple):
+    record: Record
+    examples: dict[str, Stored]
+
+
+@dataclass(frozen=True)
+class Change:
+    record: Record
+    put: Mapping[str, Stored] = field(default_factory=dict)
+    delete: Sequence[str] = ()
+
+
+class Store(ABC):
+    """Every method is atomic, raises `StoreError` if the store fails, and treats an expired task as absent."""
+
+    @abstractmethod
+    async def get(self, ref: TaskRef) -> Record | None: ...
+
+    @abstractmethod
+    async def commit(self, ref: TaskRef, expected: Record | None, change: Change) -> bool:
+        """Applies a change durably, unless the task's revision or expiry is no longer `expected`'s.
+
+        A new revision drops the stored state.
+        """
+
+    @abstractmethod
+    async def delete(self, ref: TaskRef) -> bool:
+        """Erases a task, and says whether there was one."""
+
+    @abstractmethod
+    async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
+        """Those of the examples that exist."""
+
+    @abstractmethod
+    async def snapshot(self, ref: TaskRef) -> Snapshot | None: ...
+
+    @abstractmethod
+    async def examples(self, ref: TaskRef, after: str, limit: int) -> dict[str, str]:
+        """The next examples' JSON, in the order of their ids."""
+
+    @abstractmethod
+    async def tasks(self, tenant: str, after: str, limit: int) -> dict[str, Record]:
+        """A tenant's next tasks, in the order of their ids."""
+
+    @abstractmethod
+    async def load_state(self, ref: TaskRef) -> bytes | None: ...
+
+    @abstractmethod
+    async def save_derived(self, ref: TaskRef, revision: str, state: bytes, features: Mapping[str, bytes]) -> bool:
+        """Saves only while `revision` is current, so that slow work cannot bring back what was deleted."""
+
+    @abstractmethod
+    async def ping(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...

@@ -1,0 +1,180 @@
+"""The embedded store: one SQLite file, which several processes on a machine can share."""
+
+import asyncio
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from memiml_app.errors import StoreError
+from memiml_app.store.base import Change, Record, Snapshot, Store, Stored, TaskRef
+
+T = TypeVar("T")
+
+FORMAT = 1
+_SWEEP_SECONDS = 30
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS tasks (
+    tenant TEXT NOT NULL, task TEXT NOT NULL, record TEXT NOT NULL, expires_at REAL, PRIMARY KEY (tenant, task)
+);
+CREATE INDEX IF NOT EXISTS expiring ON tasks (expires_at) WHERE expires_at IS NOT NULL;
+CREATE TABLE IF NOT EXISTS examples (
+    tenant TEXT NOT NULL, task TEXT NOT NULL, id TEXT NOT NULL, example TEXT NOT NULL, features BLOB,
+    PRIMARY KEY (tenant, task, id), FOREIGN KEY (tenant, task) REFERENCES tasks ON DELETE CASCADE
+);
+CREATE TABLE IF NOT EXISTS states (
+    tenant TEXT NOT NULL, task TEXT NOT NULL, state BLOB NOT NULL,
+    PRIMARY KEY (tenant, task), FOREIGN KEY (tenant, task) REFERENCES tasks ON DELETE CASCADE
+);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_TASK = "tenant = ? AND task = ?"
+_LIVE = "(expires_at IS NULL OR expires_at > ?)"
+
+
+class _Lane:
+    """A connection with a thread of its own."""
+
+    def __init__(self, path: Path, begin: str) -> None:
+        self._begin = begin
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self.connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+            self.connection.execute(f"PRAGMA {pragma}")
+
+    async def transact(self, work: Callable[[sqlite3.Connection], T], erases: bool = False) -> T:
+        def run() -> T:
+            with self.connection as db:
+                db.execute(self._begin)
+                result = work(db)
+            if erases and result:
+                # `secure_delete` zeroes the pages, but the log still holds their older copies.
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return result
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, run)
+        except sqlite3.Error as error:
+            raise StoreError(f"The SQLite store failed: {error}. Check the data folder's disk, then retry.") from error
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.connection.close()
+
+
+class SqliteStore(Store):
+    def __init__(self, folder: Path) -> None:
+        """Must be made inside the event loop that will use it."""
+        path = folder / "tasks.sqlite3"
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(mode=0o600)
+            self._writes = _Lane(path, "BEGIN IMMEDIATE")
+            if (found := self._writes.connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+                raise StoreError(f"{path} has format {found}; this MemIML reads {FORMAT}. Upgrade it.")
+            self._writes.connection.executescript(_SCHEMA)
+            self._reads = _Lane(path, "BEGIN")
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"Cannot open {path}: {error}. Choose another folder with --data-dir.") from error
+        self._sweeper = asyncio.create_task(self._sweep())
+
+    async def get(self, ref: TaskRef) -> Record | None:
+        return await self._reads.transact(lambda db: _record(db, ref))
+
+    async def commit(self, ref: TaskRef, expected: Record | None, change: Change) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            if _record(db, ref) != expected:
+                return False
+            if expected is None:
+                db.execute(f"DELETE FROM tasks WHERE {_TASK}", ref)  # An expired task that is not yet swept.
+            elif expected.revision != change.record.revision:
+                db.execute(f"DELETE FROM states WHERE {_TASK}", ref)
+            db.execute(
+                "INSERT INTO tasks VALUES (?, ?, ?, ?) "
+                "ON CONFLICT DO UPDATE SET record = excluded.record, expires_at = excluded.expires_at",
+                (*ref, change.record.model_dump_json(), change.record.expires_at),
+            )
+            db.executemany(f"DELETE FROM examples WHERE {_TASK} AND id = ?", ((*ref, id) for id in change.delete))
+            db.executemany(
+                "REPLACE INTO examples VALUES (?, ?, ?, ?, ?)", ((*ref, i, *s) for i, s in change.put.items())
+            )
+            return True
+
+        return await self._writes.transact(work, erases=bool(change.delete))
+
+    async def delete(self, ref: TaskRef) -> bool:
+        query = f"DELETE FROM tasks WHERE {_TASK} AND {_LIVE}"
+        return await self._writes.transact(lambda db: db.execute(query, (*ref, time.time())).rowcount > 0, erases=True)
+
+    async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
+        among = "AND id IN (SELECT value FROM json_each(?))"
+        return await self._reads.transact(
+            lambda db: _stored(db, ref, among, json.dumps(ids)) if _record(db, ref) else {}
+        )
+
+    async def snapshot(self, ref: TaskRef) -> Snapshot | None:
+        def work(db: sqlite3.Connection) -> Snapshot | None:
+            record = _record(db, ref)
+            return Snapshot(record, _stored(db, ref, "")) if record else None
+
+        return await self._reads.transact(work)
+
+    async def examples(self, ref: TaskRef, after: str, limit: int) -> dict[str, str]:
+        query = f"SELECT id, example FROM examples WHERE {_TASK} AND id > ? ORDER BY id LIMIT ?"
+        return await self._reads.transact(
+            lambda db: dict(db.execute(query, (*ref, after, limit))) if _record(db, ref) else {}
+        )
+
+    async def tasks(self, tenant: str, after: str, limit: int) -> dict[str, Record]:
+        query = f"SELECT task, record FROM tasks WHERE tenant = ? AND task > ? AND {_LIVE} ORDER BY task LIMIT ?"
+        rows = await self._reads.transact(lambda db: db.execute(query, (tenant, after, time.time(), limit)).fetchall())
+        return {task: Record.model_validate_json(record) for task, record in rows}
+
+    async def load_state(self, ref: TaskRef) -> bytes | None:
+        query = f"SELECT state FROM states NATURAL JOIN tasks WHERE {_TASK} AND {_LIVE}"
+        row = await self._reads.transact(lambda db: db.execute(query, (*ref, time.time())).fetchone())
+        return row[0] if row else None
+
+    async def save_derived(self, ref: TaskRef, revision: str, state: bytes, features: Mapping[str, bytes]) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            if not (record := _record(db, ref)) or record.revision != revision:
+                return False
+            db.execute("REPLACE INTO states VALUES (?, ?, ?)", (*ref, state))
+            rows = ((blob, *ref, id) for id, blob in features.items())
+            db.executemany(f"UPDATE examples SET features = ? WHERE {_TASK} AND id = ?", rows)
+            return True
+
+        return await self._writes.transact(work)
+
+    async def ping(self) -> None:
+        await self._reads.transact(lambda db: db.execute("SELECT 1 FROM tasks LIMIT 1").fetchall())
+
+    async def close(self) -> None:
+        self._sweeper.cancel()
+        self._reads.close()
+        self._writes.close()
+
+    async def _sweep(self) -> None:
+        """Erases expired tasks, which reads already ignore."""
+        query = "DELETE FROM tasks WHERE expires_at <= ?"
+        while True:
+            with suppress(StoreError):
+                await self._writes.transact(lambda db: db.execute(query, (time.time(),)).rowcount, erases=True)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+
+def _record(db: sqlite3.Connection, ref: TaskRef) -> Record | None:
+    row = db.execute(f"SELECT record FROM tasks WHERE {_TASK} AND {_LIVE}", (*ref, time.time())).fetchone()
+    return Record.model_validate_json(row[0]) if row else None
+
+
+def _stored(db: sqlite3.Connection, ref: TaskRef, condition: str, *values: str) -> dict[str, Stored]:
+    rows = db.execute(f"SELECT id, example, features FROM examples WHERE {_TASK} {condition}", (*ref, *values))
+    return {id: Stored(example, features) for id, example, features in rows}

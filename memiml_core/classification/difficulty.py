@@ -1,0 +1,42 @@
+"""What a support set says about its own task: how hard it is, and how near its texts lie to each other."""
+
+import math
+
+import torch
+from torch import Tensor
+
+DIFFICULTY_SIZE = 8
+_MOST_PROBES = 512
+
+
+def leave_one_out_cosines(points: Tensor, targets: Tensor) -> Tensor:
+    """Each point's cosine with each class mean, the point itself left out, [n, labels]."""
+    sums = targets.T @ points
+    dots = points @ sums.T
+    squared_norms = sums.square().sum(1) - targets * (2 * dots - points.square().sum(1, keepdim=True))
+    return (dots - targets * points.square().sum(1, keepdim=True)) / squared_norms.clamp(min=1e-2).sqrt()
+
+
+def nearest_others(points: Tensor) -> tuple[Tensor, Tensor]:
+    """For some of the points, the cosine with the nearest other one, and its row."""
+    cosines = points[:_MOST_PROBES] @ points.T
+    similarity, rows = cosines.fill_diagonal_(-1).max(1)
+    return similarity, rows
+
+
+def difficulty(points: Tensor, targets: Tensor, errors: Tensor, multilabel: bool) -> Tensor:
+    """Figures of about unit size, from which θ sets its confidence and β."""
+    counts = targets.sum(0)
+    similarity, rows = nearest_others(points)
+    neighbours_agree = (targets[: len(rows)] * targets[rows]).sum() / targets[: len(rows)].sum().clamp(min=1)
+    cosines = leave_one_out_cosines(points, targets)
+    means_agree = ((10 * cosines).softmax(1) * targets).sum() / counts.sum().clamp(min=1)
+    own_cosine = (cosines * targets).sum() / counts.sum().clamp(min=1)
+    measured = torch.stack([neighbours_agree, means_agree, own_cosine, similarity.mean(), errors.mean()])
+    # Larger tasks than meta-training draws are treated as its largest.
+    sizes = [
+        math.log(min(len(counts), 150)) / 2,
+        math.log(min(counts.mean().item(), 150)) / 2,
+        float(multilabel),
+    ]
+    return torch.cat([2 * measured, measured.new_tensor(sizes)])

@@ -1,0 +1,139 @@
+"""Learns a label set from examples, and labels texts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from memiml_core.classification.familiarity import familiarity, familiarity_floor
+from memiml_core.classification.legibility import Legibility
+from memiml_core.classification.long_texts import Passages, passages_of, task_focused_key
+from memiml_core.classification.network import LabellerNetwork, Queries
+from memiml_core.classification.support import Support
+from memiml_core.errors import InvalidInputError, TaskConflictError
+from memiml_core.examples import Example, Labelled, MultiLabelled
+from memiml_core.learner import Features, Learner, Query, evidence, in_batches
+from memiml_core.memory import Slot
+from memiml_core.predictions import LabelPrediction, Options
+from memiml_core.state import TaskState
+from memiml_core.steps import Steps
+
+_QUERIES_AT_ONCE = 32
+
+
+class ClassificationLearner(Learner[LabelPrediction]):
+    def __init__(self, network: LabellerNetwork, fingerprint: str) -> None:
+        super().__init__(network.config.name, fingerprint, network.keys)
+        self.network, self.kinds = network, network.kinds
+        self._is_legible = Legibility(self.keys.tokenizer, network.config.language)
+
+    def check(self, examples: Sequence[Example]) -> list[int]:
+        super().check(examples)
+        stray = [row for row, example in enumerate(examples) if not self._is_legible(_text(example))]
+        if 2 * len(stray) > len(examples) and len(stray) >= 2 and self.network.config.language:
+            raise InvalidInputError(
+                f"examples: the model {self.name!r} cannot read {len(stray)} of these {len(examples)} texts, such "
+                f"as examples[{stray[0]}]. For other languages, give the task the model 'multilingual'."
+            )
+        return stray
+
+    def encode(self, example: Example) -> Steps[Features]:
+        """A long example's key is the mean of its windows' keys."""
+        keys = []
+        for batch in in_batches(self._passages(_text(example)).windows):
+            keys.append(self.keys(batch))
+            yield None
+        return {"keys": normalize(torch.cat(keys).mean(0, keepdim=True)).half()}
+
+    def _learn(self, examples: Sequence[Labelled | MultiLabelled], features: Sequence[Features]) -> Steps[TaskState]:
+        slots = [Slot(example.identity, example.text, example.label_set) for example in examples]
+        support = Support.of(examples[0].kind, slots, self._stack(features, "keys"))
+        if not _can_predict(support):
+            return TaskState(support.kind, labels=support.labels)
+        state = yield from self.network.fit(support)
+        return replace(state, weights=state.weights | familiarity_floor(support, state))
+
+    def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[LabelPrediction]]:
+        texts = [query for query in queries if isinstance(query, str)]
+        if len(texts) < len(queries):
+            raise TaskConflictError(f"This is a {state.kind} task: send `text` or `texts`, not `messages`.")
+        if dialogue_options := sorted(options.model_dump(exclude_defaults=True, exclude={"evidence"})):
+            raise TaskConflictError(f"This is a {state.kind} task: `{dialogue_options[0]}` is only for dialogue.")
+        if state.memory is None:
+            needed = "one label" if state.kind == "multilabel" else "two labels"
+            raise TaskConflictError(
+                f"Nothing to predict from yet: the task needs examples of at least {needed}, and has "
+                f"{len(state.labels)}. Post more examples."
+            )
+        predictions = []
+        for start in range(0, len(texts), _QUERIES_AT_ONCE):
+            part = texts[start : start + _QUERIES_AT_ONCE]
+            passages = [self._passages(text) for text in part]
+            inputs = [own.windows + own.pieces for own in passages]
+            keys = (yield from self._query_keys([tokens for own in inputs for tokens in own])).split(
+                [len(i) for i in inputs]
+            )
+            merged = [task_focused_key(state, own, rows) for own, rows in zip(passages, keys, strict=True)]
+            predictions += self.label(
+                state, part, torch.stack(merged), [p.truncated for p in passages], options.evidence
+            )
+        return predictions
+
+    def label(
+        self,
+        state: TaskState,
+        texts: Sequence[str],
+        keys: Tensor,
+        truncated: Sequence[bool],
+        with_evidence: bool = False,
+    ) -> list[LabelPrediction]:
+        """Predictions for texts whose keys are known."""
+        assert state.memory
+        queries = Queries.of(state, texts, keys, self.network.config.memory.neighbours)
+        probabilities = self.network.score(state, queries).tolist()
+        familiar, floor = familiarity(state, queries).tolist(), state.weights["familiarity_floor"].item()
+        read = evidence(state, state.memory, queries.reading) if with_evidence else [None] * len(texts)
+        predictions = []
+        for row, text in enumerate(texts):
+            scores = dict(zip(state.labels, probabilities[row], strict=True))
+            # A text that was taught is answered as taught, whatever its language.
+            legible = self._is_legible(text) or state.memory.slots[queries.reading.rows[row, 0]].text == text
+            if not legible:
+                scores = _flatten(scores, 0.0 if state.kind == "multilabel" else 1 / len(scores))
+            best = max(scores, key=scores.__getitem__)
+            if state.kind == "multilabel":
+                chosen = sorted((label for label, p in scores.items() if p >= 0.5), key=lambda label: -scores[label])
+                answer = {
+                    "labels": chosen,
+                    "confidence": min(max(p, 1 - p) for p in scores.values()) if legible else 0,
+                }
+            else:
+                answer = {"label": best, "confidence": scores[best]}
+            flags = {
+                "familiarity": familiar[row],
+                "abstain": familiar[row] < floor or not legible,
+                "truncated": truncated[row],
+            }
+            predictions.append(
+                LabelPrediction.model_validate(answer | flags | {"scores": scores, "evidence": read[row]})
+            )
+        return predictions
+
+    def _passages(self, text: str) -> Passages:
+        return passages_of(self.keys, text, self.network.config.max_tokens)
+
+
+def _text(example: Example) -> str:
+    assert isinstance(example, Labelled | MultiLabelled)
+    return example.text
+
+
+def _can_predict(support: Support) -> bool:
+    return len(support.labels) >= (1 if support.kind == "multilabel" else 2)
+
+
+def _flatten(scores: dict[str, float], level: float) -> dict[str, float]:
+    """Scores that keep their order but claim almost nothing."""
+    return {label: 0.9 * level + 0.1 * score for label, score in scores.items()}

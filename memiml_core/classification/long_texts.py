@@ -1,0 +1,58 @@
+"""Reads texts that are longer than the encoder's window."""
+
+import re
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from memiml_core.classification.metric import TaskMetric
+from memiml_core.keys import KeyNetwork, Tokens
+from memiml_core.state import TaskState
+
+_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
+_PIECE_TOKENS = (8, 96)
+_FOCUS = 0.05
+
+
+class Passages(NamedTuple):
+    windows: list[Tokens]
+    pieces: list[Tokens]
+    """A long text's sentences. A text that fits one window has none."""
+    truncated: bool
+
+
+def passages_of(network: KeyNetwork, text: str, max_tokens: int) -> Passages:
+    ids = network.tokenizer.encode(text)
+    windows = network.cut(ids[:max_tokens], network.config.window)
+    if len(windows) == 1:
+        return Passages(windows, [], len(ids) > max_tokens)
+    shortest, longest = _PIECE_TOKENS
+    runs: list[Tokens] = [[]]
+    room = max_tokens
+    for sentence in _SENTENCE_END.split(text):
+        if len(runs[-1]) >= shortest:
+            runs.append([])
+        tokens = network.tokenizer.encode(sentence)[:room]
+        runs[-1] += tokens
+        room -= len(tokens)
+        if not room:
+            break
+    distinct = dict.fromkeys(tuple(run) for run in runs if run)
+    pieces = [piece for run in distinct for piece in network.cut(list(run), min(longest, network.config.window))]
+    return Passages(windows, pieces, len(ids) > max_tokens)
+
+
+def task_focused_key(state: TaskState, passages: Passages, keys: Tensor) -> Tensor:
+    """One key from those of a text's windows and pieces, weighted by how near each is to the task's examples.
+
+    A plain mean would drown one deciding sentence in pages of other matter.
+    """
+    if len(keys) == 1:
+        return keys[0]
+    assert state.memory
+    count = len(passages.windows)
+    candidates = torch.cat([normalize(keys[:count].mean(0, keepdim=True)), keys[count:]])
+    reading = state.memory.read(TaskMetric.of(state.weights)(candidates), 1)
+    return normalize((-reading.squared_distances[:, 0] / (2 * _FOCUS)).softmax(0) @ candidates, dim=0)

@@ -1,0 +1,116 @@
+"""The default classifier: a head adapted by the inner loop, interpolated with memory imitation (Eq. 5)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize, pad
+
+from memiml_core.classification.difficulty import DIFFICULTY_SIZE, difficulty
+from memiml_core.classification.label_values import LabelPredictor
+from memiml_core.classification.network import Adapted, LabellerNetwork, Queries, link
+from memiml_core.classification.support import Support, class_means
+from memiml_core.config import ClassifierConfig
+from memiml_core.inner_loop import descend
+from memiml_core.keys import KeyNetwork
+from memiml_core.state import TaskState
+from memiml_core.steps import Steps
+
+_BIAS_FEATURE = 0.25
+_HEAD_RATE = 6.0
+_SAME_TEXT = 0.15
+"""The squared distance over which a stored example stops deciding the answer by itself."""
+
+
+def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    """A network whose output starts at zero."""
+    last = nn.Linear(hidden, outputs)
+    nn.init.zeros_(last.weight)
+    nn.init.zeros_(last.bias)
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), last)
+
+
+class ClassifierTheta(nn.Module):
+    """Pairs of scalars hold one value for tasks with one label a text, and one for tasks with several."""
+
+    def __init__(self, key_size: int, config: ClassifierConfig) -> None:
+        super().__init__()
+        self.adapter = _two_layers(key_size, config.adapter_size, key_size)
+        self.log_gains = nn.Parameter(torch.zeros(key_size))
+        self.log_scale = nn.Parameter(torch.full((2,), math.log(10.0)))
+        self.log_rate = nn.Parameter(torch.full((2,), math.log(_HEAD_RATE * config.inner_loop.rate)))
+        self.threshold = nn.Parameter(torch.tensor(0.4))
+        self.class_prior = _two_layers(key_size, 32, 1)
+        """How common a label tends to be, from where its examples lie: a support set does not tell."""
+        self.gate = _two_layers(DIFFICULTY_SIZE + 2, 32, 3)
+        """The base model's temperature, V̂'s, and β."""
+
+    def shifts(self, keys: Tensor) -> Tensor:
+        shifts: Tensor = self.adapter(keys * keys.shape[1] ** 0.5) / keys.shape[1] ** 0.5
+        return shifts
+
+    def features(self, points: Tensor, shifts: Tensor) -> Tensor:
+        return pad(normalize(points * self.log_gains.exp() + shifts, eps=1e-3), (0, 1), value=_BIAS_FEATURE)
+
+    def first_head(self, features: Tensor, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
+        """Where the inner loop starts: each label's row is its class mean, so labels need no fixed order."""
+        scale = self.log_scale[int(multilabel)].exp()
+        rows = scale * normalize(class_means(features[:, :-1], targets), eps=1e-3)
+        if multilabel:
+            bias = (-scale * self.threshold).expand(len(rows), 1)
+        else:
+            bias = self.class_prior(class_means(keys, targets) * keys.shape[1] ** 0.5)
+        return torch.cat([rows, bias / _BIAS_FEATURE], dim=1)
+
+
+class MemimlClassifier(LabellerNetwork):
+    kinds = ("classification", "multilabel")
+    config: ClassifierConfig
+
+    def __init__(self, config: ClassifierConfig, keys: KeyNetwork) -> None:
+        super().__init__(config, keys)
+        self.theta = ClassifierTheta(keys.size, config)
+        self.omega = LabelPredictor(keys.size, config.imitation)
+
+    def _adapt(self, support: Support, points: Tensor, rows: list[int], second_order: bool) -> Steps[Adapted]:
+        multilabel, targets = support.kind == "multilabel", support.targets[rows]
+        shifts = self.theta.shifts(support.keys)
+        shift_centre = class_means(shifts[rows], targets).mean(0) * (not multilabel)
+        every = self.theta.features(points, shifts - shift_centre)
+        features, counts = every[rows], targets.sum(0).clamp(min=1)
+        head = self.theta.first_head(features, support.keys[rows], targets, multilabel)
+        rate = self.theta.log_rate[int(multilabel)].exp()
+        if multilabel:
+            # A row's curvature grows with the examples that it fires on, rightly or not.
+            rate = rate / (counts + (features @ head.T).sigmoid().sum(0).detach())[:, None]
+
+        def loss(head: Tensor) -> Tensor:
+            if multilabel:
+                return binary_cross_entropy_with_logits(features @ head.T, targets, reduction="sum")
+            # Every label weighs the same, however few its examples.
+            return cross_entropy(features @ head.T, targets / counts, reduction="sum")
+
+        head = yield from descend(loss, head, rate, self.config.inner_loop.steps, second_order)
+        errors = (link(every @ head.T, support.kind) - support.targets).abs().amax(1).detach()
+        weights = {"head": head, "shift_centre": shift_centre}
+        weights["difficulty"] = difficulty(points[rows], targets, errors[rows], multilabel)
+        return Adapted(weights | self.omega.task_rows(points[rows], targets, support.kind), errors)
+
+    def score(self, state: TaskState, queries: Queries) -> Tensor:
+        weights, distances = state.weights, queries.reading.squared_distances
+        features = self.theta.features(queries.points, self.theta.shifts(queries.keys) - weights["shift_centre"])
+        shares = self.omega.neighbour_weights(queries.reading)
+        closeness = torch.stack([1 - distances[:, 0] / 2, shares[:, 0]], dim=1)
+        gate = self.theta.gate(torch.cat([weights["difficulty"].expand(len(features), -1), closeness], dim=1))
+        base_sharpness, value_sharpness, beta = gate[:, :1].exp(), gate[:, 1:2].exp(), gate[:, 2:].sigmoid()
+        base = link(base_sharpness * features @ weights["head"].T, state.kind)
+        if self.config.beta == 1:
+            return base
+        imitated = self.omega.locally(state, queries).clamp(1e-7, 1 - 1e-7)
+        imitated = link(
+            value_sharpness * (imitated.logit() if state.kind == "multilabel" else imitated.log()), state.kind
+        )
+        mixed = torch.lerp(imitated, base, beta if self.config.beta is None else beta.new_tensor(self.config.beta))
+        # A text that was taught, or one worded almost like it, gets the label that it was given.
+        taught = (-distances / (_SAME_TEXT / 8)).softmax(1)[:, None] @ queries.values
+        return torch.lerp(mixed, taught[:, 0], 0.98 * (-((distances[:, :1] / _SAME_TEXT) ** 2)).exp())

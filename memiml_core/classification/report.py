@@ -1,0 +1,137 @@
+"""How well a task's examples teach it, by cross-validation, and which of them look wrong."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import cast
+
+import torch
+from pydantic import Field
+
+from memiml_core.classification.learner import ClassificationLearner
+from memiml_core.config import Frozen
+from memiml_core.errors import TaskConflictError
+from memiml_core.examples import Example, Labelled, MultiLabelled
+from memiml_core.learner import Features
+from memiml_core.predictions import LabelPrediction
+from memiml_core.steps import Steps
+
+_FOLDS = 5
+_LISTED = 100
+_SURE = 0.6
+_AT_ONCE = 64
+
+Taught = Labelled | MultiLabelled
+
+
+class LabelFigures(Frozen):
+    examples: int
+    accuracy: float | None = Field(description="The share of its examples that got it. Null with only one example.")
+    precision: float | None = Field(description="The share of the examples that got it which have it.")
+
+
+class Confusion(Frozen):
+    label: str
+    predicted: str
+    count: int
+
+
+class Suspect(Frozen):
+    id: str
+    text: str
+    labels: list[str]
+    predicted: list[str]
+    confidence: float
+
+
+class Contradiction(Frozen):
+    """Examples that have one text, but for case, spacing and punctuation, and different labels."""
+
+    ids: list[str]
+    text: str
+    labels: list[str]
+
+
+class Report(Frozen):
+    evaluated: int = Field(description="Examples that could be left out: their labels have others.")
+    accuracy: float = Field(description="The share of those that got exactly their labels.")
+    labels: dict[str, LabelFigures]
+    confusions: list[Confusion]
+    mislabelled: list[Suspect]
+    contradictions: list[Contradiction]
+
+
+def cross_validate(
+    learner: ClassificationLearner, support: Sequence[Example], features: Sequence[Features]
+) -> Steps[Report]:
+    """Predicts each example from a task made of four fifths of the others."""
+    examples = cast(Sequence[Taught], support)
+    counts = Counter(label for example in examples for label in example.label_set)
+    order = sorted(
+        range(len(examples)), key=lambda i: (examples[i].label_set, examples[i].digest, examples[i].identity)
+    )
+    testable = [i for i in order if all(counts[label] > 1 for label in examples[i].label_set)]
+    results: list[tuple[Taught, LabelPrediction]] = []
+    for fold in range(min(_FOLDS, len(testable))):
+        held_out = testable[fold::_FOLDS]
+        kept = sorted(set(order) - set(held_out))
+        state = yield from learner.learn(examples[0].kind, [examples[i] for i in kept], [features[i] for i in kept])
+        for start in range(0, len(held_out) if state.memory else 0, _AT_ONCE):
+            rows = held_out[start : start + _AT_ONCE]
+            keys = torch.cat([features[i]["keys"].to(learner.device) for i in rows]).float()
+            predictions = learner.label(state, [examples[i].text for i in rows], keys, [False] * len(rows))
+            results += zip([examples[i] for i in rows], predictions, strict=True)
+            yield None
+    if not results:
+        raise TaskConflictError("Nothing to report yet: post a second example of some label, and at least two labels.")
+    return _summarise(results, counts, _contradictions([examples[i] for i in order]))
+
+
+def _summarise(
+    results: Sequence[tuple[Taught, LabelPrediction]],
+    counts: Counter[str],
+    contradictions: list[Contradiction],
+) -> Report:
+    asked, given, right = Counter[str](), Counter[str](), Counter[str]()
+    confusions = Counter[tuple[str, str]]()
+    suspects, exact = [], 0
+    for example, prediction in results:
+        own = set(example.label_set)
+        got = set(prediction.labels or ()) if prediction.label is None else {prediction.label}
+        asked.update(own)
+        given.update(got)
+        right.update(own & got)
+        confusions.update((missed, extra) for missed in sorted(own - got) for extra in sorted(got - own))
+        exact += own == got
+        if own != got and prediction.confidence >= _SURE:
+            found = {"labels": sorted(own), "predicted": sorted(got), "confidence": prediction.confidence}
+            suspects.append(Suspect.model_validate(found | {"id": example.identity, "text": example.text}))
+    return Report(
+        evaluated=len(results),
+        accuracy=exact / len(results),
+        labels={
+            label: LabelFigures(
+                examples=count,
+                accuracy=right[label] / asked[label] if asked[label] else None,
+                precision=right[label] / given[label] if given[label] else None,
+            )
+            for label, count in sorted(counts.items())
+        },
+        confusions=[Confusion(label=a, predicted=b, count=count) for (a, b), count in confusions.most_common()],
+        mislabelled=sorted(suspects, key=lambda suspect: -suspect.confidence)[:_LISTED],
+        contradictions=contradictions[:_LISTED],
+    )
+
+
+def _contradictions(examples: Sequence[Taught]) -> list[Contradiction]:
+    twins = defaultdict(list)
+    for example in examples:
+        twins["".join(filter(str.isalnum, example.text.casefold())) or example.text].append(example)
+    return [
+        Contradiction(
+            ids=[e.identity for e in group],
+            text=group[0].text,
+            labels=sorted({x for e in group for x in e.label_set}),
+        )
+        for group in twins.values()
+        if len({example.label_set for example in group}) > 1
+    ]

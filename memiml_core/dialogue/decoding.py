@@ -1,0 +1,146 @@
+"""Greedy, sampled and beam decoding, one token a step so that replies to different users share passes."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from memiml_core.dialogue.head import UserRows
+from memiml_core.dialogue.language_model import Pass
+from memiml_core.dialogue.manners import Manners
+from memiml_core.dialogue.network import GeneratorNetwork
+from memiml_core.predictions import Options
+from memiml_core.steps import Steps, call, gather
+
+OnText = Callable[[int, str], None]
+"""Told each suggestion's number and its next piece of text, as soon as that is final."""
+
+_PROMPT_CHUNK = 256
+_OUTSIDE_NUCLEUS = 1e4
+
+
+class Reply(NamedTuple):
+    text: str
+    tokens: int
+    finished: bool
+
+
+class _Beam(NamedTuple):
+    tokens: list[int]
+    score: float
+    cache: Tensor
+
+
+@dataclass(frozen=True)
+class Decoder:
+    network: GeneratorNetwork
+    prompt: list[int]
+    value: Tensor | None
+    """V̂, [1, value size]"""
+    user: UserRows | None
+    manners: Manners
+    options: Options
+    on_text: OnText
+
+    def replies(self) -> Steps[list[Reply]]:
+        """`options.n` distinct replies, the best first."""
+        cache = self.network.theta.model.new_cache(len(self.prompt) + self.options.max_tokens)
+        *chunks, last = range(0, len(self.prompt), _PROMPT_CHUNK)
+        for start in chunks:
+            ids = self.prompt[start : start + _PROMPT_CHUNK]
+            yield from call(self.network.infer, [Pass(ids, [], None, start, cache)], len(ids))
+        (first,) = yield from self._next([self._pass(self.prompt[last:], last, cache)], [[]])
+        if self.options.beams > 1:
+            return (yield from self._search(first, cache))
+        seeds = random.Random(self.options.seed)
+        generators = [torch.Generator().manual_seed(seeds.getrandbits(63)) for _ in range(self.options.n)]
+        # Suggestions that open with different tokens differ far more than a search's runners-up do.
+        openings = self._preferences(first, generators[0]).topk(self.options.n).indices.tolist()
+        caches = [cache, *(cache.clone() for _ in openings[1:])]
+        jobs = map(self._continue, range(len(openings)), openings, caches, generators)
+        return (yield from gather(jobs, width=len(openings), tokens=len(openings)))
+
+    def _continue(self, number: int, token: int, cache: Tensor, generator: torch.Generator) -> Steps[Reply]:
+        tokens, told = [token], ""
+        while True:
+            reply = self._reply(tokens)
+            is_last = reply.finished or len(tokens) == self.options.max_tokens
+            # The end of the text may yet turn out to be the start of a stop sequence.
+            held = 0 if is_last else max(map(len, self.options.stop), default=0)
+            if len(final := reply.text[: max(0, len(reply.text) - held)].rstrip()) > len(told):
+                self.on_text(number, final[len(told) :])
+                told = final
+            if is_last:
+                return reply
+            (scores,) = yield from self._extend([_Beam(tokens, 0, cache)])
+            tokens.append(int(self._preferences(scores, generator).argmax()))
+
+    def _search(self, first: Tensor, cache: Tensor) -> Steps[list[Reply]]:
+        """Beam search. Finished replies are ranked by their mean log-probability."""
+        width = max(self.options.beams, self.options.n)
+        beams, scores = [_Beam([], 0, cache)], [first]
+        finished: dict[str, tuple[float, Reply]] = {}
+        while True:
+            best = (
+                torch.stack([beam.score + own for beam, own in zip(beams, scores, strict=True)])
+                .flatten()
+                .topk(2 * width)
+            )
+            parents, beams, forked = beams, [], set()
+            for score, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+                parent, token = divmod(index, len(first))
+                tokens = [*parents[parent].tokens, token]
+                reply = self._reply(tokens)
+                if reply.finished or len(tokens) == self.options.max_tokens:
+                    finished.setdefault(reply.text, (score / len(tokens), reply))
+                else:
+                    own = parents[parent].cache
+                    beams.append(_Beam(tokens, score, own.clone() if parent in forked else own))
+                    forked.add(parent)
+                if len(beams) == width:
+                    break
+            if len(finished) >= width or not beams:
+                break
+            scores = yield from self._extend(beams)
+        replies = [reply for _, reply in sorted(finished.values(), reverse=True)[: self.options.n]]
+        for number, reply in enumerate(replies):
+            self.on_text(number, reply.text)
+        return replies
+
+    def _extend(self, beams: Sequence[_Beam]) -> Steps[list[Tensor]]:
+        passes = [self._pass(b.tokens[-1:], len(self.prompt) + len(b.tokens) - 1, b.cache) for b in beams]
+        return self._next(passes, [beam.tokens for beam in beams])
+
+    def _next(self, passes: Sequence[Pass], replies: Sequence[Sequence[int]]) -> Steps[list[Tensor]]:
+        """Log-probabilities of each reply's next token."""
+        outputs = yield from call(self.network.infer, passes, sum(len(p.ids) for p in passes))
+        logits = [self.network.theta.head(output, self.user)[0] for output in outputs]
+        return [self.manners.apply(own, reply) for own, reply in zip(logits, replies, strict=True)]
+
+    def _pass(self, ids: Sequence[int], start: int, cache: Tensor) -> Pass:
+        return Pass(ids, [len(ids) - 1], self.value, start, cache)
+
+    def _preferences(self, scores: Tensor, generator: torch.Generator) -> Tensor:
+        """Scores whose maximum is the choice. Gumbel noise makes that a sample at the temperature."""
+        temperature, top_p = self.options.temperature, self.options.top_p
+        if not temperature:
+            return scores
+        if top_p < 1:
+            shares, order = (scores / max(temperature, 1e-4)).softmax(0).sort(descending=True)
+            scores = scores.index_add(0, order, (shares.cumsum(0) - shares >= top_p) * -_OUTSIDE_NUCLEUS)
+        noise = torch.empty(len(scores)).exponential_(generator=generator).clamp(min=1e-30).log()
+        return scores - temperature * noise.to(scores)
+
+    def _reply(self, tokens: Sequence[int]) -> Reply:
+        scribe = self.network.theta.model.scribe
+        # A character's bytes can span tokens; until the last comes, it decodes as U+FFFD.
+        text = scribe.tokenizer.decode(tokens).lstrip().rstrip("\ufffd")
+        stops = [text.index(stop) for stop in self.options.stop if stop in text]
+        return Reply(
+            text[: min(stops, default=None)].rstrip(),
+            len(tokens),
+            bool(stops) or tokens[-1] == scribe.end_of_turn,
+        )

@@ -1,0 +1,105 @@
+"""Tokens that a reply may not use: ones that break its form, the user's way of writing, or repeat it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from memiml_core.dialogue.lines import cue_of
+from memiml_core.dialogue.transcript import Scribe
+from memiml_core.examples import Message
+
+_HABITUAL = 0.8
+_RECENT_REPLIES = 12
+_QUESTION = re.compile(r"\?|^(what|where|who|when|why|how|which|do|are|have|tell)\b", re.IGNORECASE)
+
+
+class Habits(NamedTuple):
+    """The share of chances at which a user writes each way. With no chances, standard English is assumed."""
+
+    capital_start: float = 1.0
+    capital_i: float = 1.0
+    joined_punctuation: float = 1.0
+
+    @classmethod
+    def of(cls, lines: Sequence[str]) -> "Habits":
+        text = "\n".join(lines)
+
+        def share(standard: str, other: str, default: float) -> float:
+            one, two = (
+                len(re.findall(standard, text, re.MULTILINE)),
+                len(re.findall(other, text, re.MULTILINE)),
+            )
+            return one / (one + two) if one + two else default
+
+        start = share(r"^(?!I\b)[A-Z]", r"^[a-z]", 1.0)
+        return cls(start, share(r"\bI\b", r"\bi\b", start), share(r"\w[.,!?]", r"\w [.,!?]", 1.0))
+
+
+class TokenClasses:
+    """Masks over the vocabulary, made once for a model."""
+
+    def __init__(self, scribe: Scribe, size: int, device: torch.device) -> None:
+        texts = scribe.tokenizer.vocabulary(size)
+
+        def matching(pattern: str) -> Tensor:
+            search = re.compile(pattern).search
+            return torch.tensor([bool(search(text)) for text in texts], device=device)
+
+        self.scribe, self.texts = scribe, texts
+        # Special tokens decode to nothing.
+        self.never = matching(r"\A\Z|[\x00-\x1f]|  ")
+        self.never[scribe.end_of_turn] = False
+        self.blank = matching(r"\A\s*\Z")
+        self.spaced_punctuation = matching(r"\A [.,!?]")
+        self.lower, self.upper = matching(r"\A ?[a-z]"), matching(r"\A ?(?!I\Z)[A-Z]")
+        self.word_start = matching(r"\A ")
+        self.lower_i, self.upper_i = matching(r"\A i\Z"), matching(r"\A I\Z")
+
+
+class Manners:
+    """The rules for one reply."""
+
+    def __init__(self, classes: TokenClasses, habits: Habits, context: Sequence[Message]) -> None:
+        self._classes = classes
+        self._anywhere = classes.never.clone()
+        if habits.joined_punctuation >= _HABITUAL:
+            self._anywhere |= classes.spaced_punctuation
+        if habits.capital_i >= _HABITUAL:
+            self._anywhere |= classes.lower_i
+        elif habits.capital_i <= 1 - _HABITUAL:
+            self._anywhere |= classes.upper_i
+        wrong_case = torch.zeros_like(classes.never)
+        if habits.capital_start >= _HABITUAL:
+            wrong_case = classes.lower & ~classes.lower_i
+        elif habits.capital_start <= 1 - _HABITUAL:
+            wrong_case = classes.upper
+        self._at_start = self._anywhere | wrong_case | classes.blank
+        self._after_sentence = self._anywhere | wrong_case & classes.word_start
+        # A question asked twice may rightly get one answer twice. Anything else should move the talk on.
+        earlier = [] if _QUESTION.search(cue_of(context)) else [m for m in context if m.role == "assistant"]
+        scribe = classes.scribe
+        self._said = [[*scribe.tokens(m.content[:1000]), scribe.end_of_turn] for m in earlier[-_RECENT_REPLIES:]]
+
+    def apply(self, logits: Tensor, reply: Sequence[int]) -> Tensor:
+        """Log-probabilities of the token after `reply`, with the forbidden ones at minus infinity."""
+        if not reply:
+            banned = self._at_start
+        elif self._classes.texts[reply[-1]] in (".", "!", "?", " .", " !", " ?"):
+            banned = self._after_sentence
+        else:
+            banned = self._anywhere
+        repeats = _continuations(reply, reply, 2)
+        for said in self._said:
+            repeats += said[1:2] if said[:1] == list(reply) else _continuations(reply, said[:-1], 3)
+        logits = logits.masked_fill(banned, -torch.inf)
+        logits[repeats] = -torch.inf
+        return logits.log_softmax(0)
+
+
+def _continuations(reply: Sequence[int], earlier: Sequence[int], length: int) -> list[int]:
+    """The tokens that followed the reply's last `length` tokens wherever those occur in `earlier`."""
+    tail = list(reply[-length:])
+    return [earlier[i] for i in range(length, len(earlier)) if list(earlier[i - length : i]) == tail]

@@ -1,0 +1,100 @@
+"""Builds the network that a config describes, and turns a bundle into a learner."""
+
+import hashlib
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar, get_args
+from weakref import WeakValueDictionary
+
+import torch
+from torch import nn
+
+from memiml_core.bundle import Bundle, Part
+from memiml_core.classification.dmin import Dmin
+from memiml_core.classification.fine_tuned import FineTunedClassifier
+from memiml_core.classification.learner import ClassificationLearner
+from memiml_core.classification.memiml import MemimlClassifier
+from memiml_core.classification.network import LabellerNetwork
+from memiml_core.config import ModelConfig
+from memiml_core.dialogue.learner import DialogueLearner
+from memiml_core.dialogue.network import GeneratorNetwork
+from memiml_core.errors import InvalidInputError
+from memiml_core.examples import Kind
+from memiml_core.keys import KeyNetwork
+from memiml_core.learner import Learner
+from memiml_core.linear import merge_lora
+
+Network = LabellerNetwork | GeneratorNetwork
+T = TypeVar("T")
+
+DERIVED_FORMAT = 1
+"""Raise it with any change to how features or states are computed or laid out: stored ones are then rebuilt."""
+
+_NETWORKS: dict[str, Any] = {
+    "classifier": MemimlClassifier,
+    "dmin": Dmin,
+    "fine-tuned": FineTunedClassifier,
+    "generator": GeneratorNetwork,
+}
+_loaded_keys: WeakValueDictionary[object, KeyNetwork] = WeakValueDictionary()
+
+
+def kinds_of(config: ModelConfig) -> tuple[Kind, ...]:
+    kinds: tuple[Kind, ...] = _NETWORKS[config.method].kinds
+    return kinds
+
+
+def build_network(config: ModelConfig, seed: int = 0, keys: KeyNetwork | None = None) -> Network:
+    """The network with its initial weights."""
+    keys = keys or _seeded(seed, lambda: KeyNetwork(config.keys))
+    network: Network = _seeded(seed, lambda: _NETWORKS[config.method](config, keys))
+    return network
+
+
+def parts_of(network: Network) -> dict[Part, nn.Module]:
+    return {part: getattr(network, part) for part in get_args(Part) if hasattr(network, part)}
+
+
+def load_learner(bundle: Bundle, device: torch.device, untrained: Collection[Part] = ()) -> Learner[Any]:
+    """The bundle's model, frozen for serving. `untrained` parts keep their initial values, for comparison."""
+    config = bundle.manifest.model
+
+    def prepare(module: nn.Module, part: Part) -> None:
+        if part not in untrained:
+            bundle.load_into(module, part)
+        merge_lora(module.to(device))
+        module.requires_grad_(False).eval()
+
+    # Bundles with the same key network share one copy of it.
+    identity = config.keys, bundle.manifest.sha256["keys"], "keys" in untrained, device
+    if (keys := _loaded_keys.get(identity)) is None:
+        keys = _seeded(0, lambda: KeyNetwork(config.keys))
+        prepare(keys, "keys")
+        _loaded_keys[identity] = keys
+    network = build_network(config, keys=keys)
+    for part, module in parts_of(network).items():
+        if part != "keys":
+            prepare(module, part)
+    described = repr((DERIVED_FORMAT, bundle.manifest.model_dump_json(), sorted(untrained)))
+    fingerprint = hashlib.sha256(described.encode()).hexdigest()[:16]
+    if isinstance(network, GeneratorNetwork):
+        return DialogueLearner(network, fingerprint)
+    return ClassificationLearner(network, fingerprint)
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is the GPU where there is one."""
+    try:
+        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InvalidInputError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InvalidInputError(f"This machine, or this build of torch, has no device {name!r}. Use cpu or auto.")
+    return device
+
+
+def _seeded(seed: int, build: Callable[[], T]) -> T:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return build()

@@ -1,0 +1,150 @@
+"""The five promises in docs/api.md, on both stores."""
+
+import random
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import redis
+
+from support import tiny_models
+from support.servers import serving, serving_process
+from support.tiny_data import dialogues, reviews
+
+TEXTS = [example["text"] for example in reviews(12, seed=5)]
+QUESTIONS = ["what do you do ?", "where do you live ?", "hello"]
+SECRET = "zanzibar marmalade"
+
+
+def answers(api, task="shop", texts=TEXTS):
+    return [prediction["scores"] for prediction in api.predict(task, texts=texts)]
+
+
+def close_to(expected):
+    return [pytest.approx(scores, abs=1e-3) for scores in expected]
+
+
+def everything_stored(storage):
+    if "data_dir" in storage:
+        return b"".join(path.read_bytes() for path in storage["data_dir"].iterdir())
+    client = redis.Redis.from_url(storage["redis_url"])
+    readers = {
+        b"hash": client.hvals,
+        b"zset": lambda key: client.zrange(key, 0, -1),
+        b"string": lambda key: [client.get(key)],
+    }
+    return b"".join(key + b"".join(readers[client.type(key)](key)) for key in client.scan_iter())
+
+
+@pytest.mark.parametrize(("examples", "texts"), [(reviews(90), TEXTS), (dialogues(count=5), QUESTIONS)])
+def test_1_answers_do_not_depend_on_how_the_examples_came(api, examples, texts):
+    api.teach("at-once", examples)
+    detour = api.teach("piecemeal", [{"fact": "a"} if "messages" in examples[0] else {"text": "a", "label": "c"}])
+    shuffled = random.Random(0).sample(examples, len(examples))
+    for part in (shuffled[:1], shuffled[1:3], shuffled[2:]):
+        api.teach("piecemeal", part)
+    api.ok("DELETE", f"/tasks/piecemeal/support/{detour['ids'][0]}")
+    assert api.predict("piecemeal", texts=texts, evidence=True) == api.predict("at-once", texts=texts, evidence=True)
+
+
+def test_1_answers_do_not_depend_on_the_batch_other_tasks_the_cache_or_the_replica(api, storage, bundles):
+    for number in range(4):
+        api.teach(f"shop{number}", reviews(10, seed=number))
+        api.teach(f"user{number}", dialogues(f"job {number}"))
+    expected = [(answers(api, f"shop{n}"), api.predict(f"user{n}", texts=QUESTIONS)) for n in range(4)]
+    with serving(bundle=bundles, cache_mb=0, **storage) as uncached, ThreadPoolExecutor(16) as pool:
+        for replica in (api, uncached):
+            labels = [[pool.submit(answers, replica, f"shop{n}", [text]) for text in TEXTS] for n in range(4)]
+            replies = [[pool.submit(replica.predict, f"user{n}", text=text) for text in QUESTIONS] for n in range(4)]
+            for n in range(4):
+                assert [future.result()[0] for future in labels[n]] == close_to(expected[n][0])
+                assert [future.result()[0] for future in replies[n]] == expected[n][1]
+
+
+def test_2_every_replica_reads_a_write_at_once_and_whole(api, storage, bundles):
+    """Each write adds a label, so an answer's labels say which revision it came from."""
+    base = api.teach("shop", reviews(4))
+    with serving(bundle=bundles, **storage) as other, ThreadPoolExecutor(6) as pool:
+
+        def write_then_read(number):
+            writer, reader = (api, other) if number % 2 else (other, api)
+            taught = writer.teach("shop", [{"text": f"lamp {number}", "label": f"label {number}"}])
+            return taught, reader.ok("POST", "/tasks/shop/predict", {"texts": TEXTS * 4})
+
+        results = list(pool.map(write_then_read, range(12)))
+    labels_at = {taught["revision"]: 2 + taught["total"] - base["total"] for taught, _ in results}
+    assert sorted(labels_at.values()) == list(range(3, 15))
+    for number, (_, answer) in enumerate(results):
+        for prediction in answer["predictions"]:
+            assert f"label {number}" in prediction["scores"]
+            assert len(prediction["scores"]) == labels_at[answer["revision"]]
+
+
+@pytest.mark.parametrize(
+    ("examples", "secret"), [(reviews(4), {"text": SECRET, "label": "negative"}), (dialogues(), {"fact": SECRET})]
+)
+def test_3_a_deleted_example_leaves_no_trace(api, storage, bundles, examples, secret):
+    api.teach("t", examples)
+    never_taught = api.predict("t", text=SECRET, evidence=True)
+    api.teach("t", [secret | {"id": "secret"}])
+    with serving(bundle=bundles, **storage) as other:
+        assert other.predict("t", text=SECRET, evidence=True) != never_taught
+        assert SECRET.encode() in everything_stored(storage)
+        api.ok("DELETE", "/tasks/t/support/secret")
+        for replica in (api, other):
+            assert replica.predict("t", text=SECRET, evidence=True) == never_taught
+    assert SECRET.encode() not in everything_stored(storage)
+
+
+def test_3_a_deleted_task_leaves_nothing_and_its_id_starts_clean(api, storage):
+    first = api.teach("somebody", [{"text": SECRET, "label": "x"}, *reviews(3)])
+    api.ok("DELETE", "/tasks/somebody")
+    assert api.service.states.cache.nbytes == 0
+    assert SECRET.encode() not in everything_stored(storage)
+    assert b"somebody" not in everything_stored(storage)
+    assert api.post("/tasks/somebody/predict", json={"text": "a"}).status_code == 404
+    assert api.teach("somebody", reviews(4))["revision"] != first["revision"]
+    assert answers(api, "somebody")[0].keys() == {"positive", "negative"}
+
+
+def test_4_what_was_acknowledged_survives_kill_9(request, storage, bundles):
+    arguments = [part for name, value in storage.items() for part in (f"--{name.replace('_', '-')}", value)]
+    with serving_process(*arguments, "--bundle", bundles[0], "--bundle", bundles[1]) as api:
+        api.teach("shop", reviews(10))
+        api.teach("sam", dialogues())
+        before = answers(api), api.predict("sam", texts=QUESTIONS)
+        last = api.teach("last", reviews(6))
+    if "redis_url" in storage:
+        request.getfixturevalue("redis_server").kill()
+        request.getfixturevalue("redis_server").start()
+    with serving(bundle=bundles, **storage) as api:
+        assert (answers(api), api.predict("sam", texts=QUESTIONS)) == (close_to(before[0]), before[1])
+        assert api.ok("GET", "/tasks/last")["revision"] == last["revision"]
+        assert len(api.ok("GET", "/tasks/last/support")["examples"]) == 6
+
+
+def test_5_tasks_adapt_again_after_a_model_upgrade(api, storage, bundles, backbones, data, tmp_path):
+    api.teach("shop", reviews(10))
+    old = answers(api)
+    upgrade = tiny_models.fit(tiny_models.classifier_recipe(backbones, seed=1), data, tmp_path)
+    with serving(bundle=(str(upgrade), bundles[1]), **storage) as upgraded:
+        upgraded.teach("fresh", reviews(10))
+        assert answers(upgraded) == close_to(answers(upgraded, "fresh")) != old
+    with serving(bundle=bundles, **storage) as rolled_back:
+        assert answers(rolled_back) == close_to(old)
+
+
+def test_a_stored_state_is_loaded_without_adapting_and_a_damaged_one_is_rebuilt(api, storage, bundles, monkeypatch):
+    api.teach("shop", reviews(10))
+    with serving(bundle=bundles, cache_mb=0, **storage) as other:
+        with monkeypatch.context() as patched:
+            patched.delattr("memiml_app.derived.rebuild")
+            assert answers(other) == answers(api)
+        if "data_dir" in storage:
+            db = sqlite3.connect(storage["data_dir"] / "tasks.sqlite3")
+            db.executescript("UPDATE states SET state = x'00'; UPDATE examples SET features = x'00'")
+            db.close()
+        else:
+            client = redis.Redis.from_url(storage["redis_url"])
+            client.setrange(*client.keys("*:state:*"), 200, b"damage")
+        assert answers(other) == answers(api)

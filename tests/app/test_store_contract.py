@@ -1,0 +1,110 @@
+"""What both stores must do."""
+
+import asyncio
+import time
+
+import pytest
+
+from memiml_app.store.base import Change, Record, Stored, TaskRef
+from memiml_app.store.redis import RedisStore
+from memiml_app.store.sqlite import SqliteStore
+
+pytestmark = pytest.mark.anyio
+REF = TaskRef("acme", "a:b@c")
+ROWS = {"b": Stored('{"b": "é"}', b"\x00\xff"), "a": Stored("{}", None), "C": Stored("[]", b"c")}
+
+
+@pytest.fixture
+async def store(storage):
+    store = RedisStore(storage["redis_url"]) if "redis_url" in storage else SqliteStore(storage["data_dir"])
+    yield store
+    await store.close()
+
+
+async def create(store, ref=REF, rows=ROWS, **fields):
+    record = Record(kind="classification").written(True, **fields)
+    assert await store.commit(ref, None, Change(record, rows))
+    return record
+
+
+async def assert_absent(store, ref=REF):
+    assert await store.get(ref) is await store.snapshot(ref) is await store.load_state(ref) is None
+    assert await store.lookup(ref, ["a", "b"]) == await store.examples(ref, "", 9) == {}
+    assert ref.task not in await store.tasks(ref.tenant, "", 9)
+    assert not await store.delete(ref)
+
+
+async def test_what_is_committed_reads_back(store):
+    await assert_absent(store)
+    record = await create(store)
+    assert await store.get(REF) == record
+    assert await store.snapshot(REF) == (record, ROWS)
+    assert await store.lookup(REF, ["a", "nobody"]) == {"a": ROWS["a"]}
+    assert list((await store.examples(REF, "", 2)).items()) == [("C", "[]"), ("a", "{}")]
+    assert list(await store.examples(REF, "a", 2)) == ["b"]
+
+
+async def test_a_commit_against_a_stale_record_changes_nothing(store):
+    first = await create(store)
+    second = first.written(True)
+    assert await store.commit(REF, first, Change(second, {"b": Stored("new", None)}, ["a"]))
+    for stale in (first, None):
+        assert not await store.commit(REF, stale, Change(first.written(True), {"z": Stored("late", None)}, ["C"]))
+    assert await store.snapshot(REF) == (second, {"b": Stored("new", None), "C": ROWS["C"]})
+
+
+async def test_only_one_of_many_racing_commits_wins(store):
+    record = await create(store, rows={})
+    racers = [store.commit(REF, record, Change(record.written(True), {str(n): ROWS["a"]})) for n in range(150)]
+    assert sum(await asyncio.gather(*racers)) == 1
+    assert len((await store.snapshot(REF)).examples) == 1
+
+
+async def test_derived_data_belongs_to_one_revision(store):
+    record = await create(store)
+    assert await store.save_derived(REF, record.revision, b"state", {"a": b"features"})
+    assert (await store.lookup(REF, ["a"]))["a"].features == b"features"
+    assert await store.commit(REF, record, Change(record.written(False)))
+    assert await store.load_state(REF) == b"state"
+    assert await store.commit(REF, record, Change(record.written(True), delete=["a"]))
+    assert not await store.save_derived(REF, record.revision, b"late", {"a": b"late"})
+    assert await store.load_state(REF) is None
+
+
+async def test_a_deleted_task_is_gone_and_cannot_be_brought_back(store):
+    record = await create(store)
+    await store.save_derived(REF, record.revision, b"state", {})
+    assert await store.delete(REF)
+    assert not await store.save_derived(REF, record.revision, b"late", {})
+    assert not await store.commit(REF, record, Change(record.written(True), ROWS))
+    await assert_absent(store)
+
+
+async def test_an_expired_task_is_gone_and_its_id_starts_clean(store):
+    record = await create(store, ttl_seconds=1)
+    await store.save_derived(REF, record.revision, b"state", {})
+    kept = await create(store, TaskRef("acme", "kept"), ttl_seconds=1)
+    assert await store.commit(TaskRef("acme", "kept"), kept, Change(kept.written(False, ttl_seconds=None)))
+    await asyncio.sleep(kept.expires_at - time.time() + 0.05)
+    assert list(await store.tasks("acme", "", 1)) == ["kept"]
+    assert (await store.snapshot(TaskRef("acme", "kept"))).examples == ROWS
+    await assert_absent(store)
+    await create(store, rows={})
+    assert (await store.snapshot(REF)).examples == {}
+    assert await store.load_state(REF) is None
+
+
+async def test_tasks_are_listed_in_pages_and_by_tenant(store):
+    ids = sorted(f"task-{number}" for number in range(45))
+    for id in ids:
+        await create(store, TaskRef("acme", id), {})
+    await create(store, TaskRef("acme2", "task-0"), {})
+    assert list(await store.tasks("acme", "", 20)) == ids[:20]
+    assert list(await store.tasks("acme", ids[19], 99)) == ids[20:]
+    assert list(await store.tasks("acme2", "", 99)) == ["task-0"]
+
+
+async def test_ten_thousand_examples_go_in_one_commit(store):
+    rows = {str(number): ROWS["b"] for number in range(10_000)}
+    await create(store, rows=rows)
+    assert await store.lookup(REF, list(rows)) == rows

@@ -1,0 +1,1 @@
+"""Real parts at tiny size, for the tests."""

@@ -1,0 +1,87 @@
+"""Small invented data sets in the original formats of the real ones."""
+
+import json
+import random
+
+GOOD = ["great", "lovely", "perfect", "excellent", "superb"]
+BAD = ["awful", "broken", "terrible", "useless", "poor"]
+THINGS = ["kettle", "novel", "lamp", "phone", "chair", "film", "shirt", "radio"]
+JOBS = ["welder", "baker", "nurse", "pilot", "farmer", "singer", "teacher", "driver"]
+PETS = ["dog", "cat", "parrot", "horse"]
+TOWNS = ["leeds", "oslo", "cairo", "lima", "perth", "quito", "delhi", "turin"]
+TOPICS = [*THINGS, *JOBS, *TOWNS, *PETS, *GOOD, *BAD, "rain", "snow", "wind"]
+
+
+def review(rng, positive):
+    words = GOOD if positive else BAD
+    return f"the {rng.choice(THINGS)} from {rng.choice(TOWNS)} is {rng.choice(words)} and {rng.choice(words)} ."
+
+
+def reviews(count, seed=0, labels=("positive", "negative")):
+    rng, rows = random.Random(seed), {}
+    while len(rows) < count:
+        rows.setdefault(review(rng, len(rows) % 2 == 0), labels[len(rows) % 2])
+    return [{"text": text, "label": label} for text, label in rows.items()]
+
+
+def turns(rng, job, pet, town):
+    pairs = [
+        ("what do you do ?", f"i work as a {job} ."),
+        ("do you have any pets ?", f"i have a {pet} ."),
+        ("where do you live ?", f"i live in {town} ."),
+        (f"i like my {rng.choice(THINGS)} .", f"that is {rng.choice(GOOD)} !"),
+    ]
+    return rng.sample(pairs, 3)
+
+
+def dialogues(job="welder", pet="dog", town="leeds", count=3):
+    rng = random.Random(job)
+    return [
+        {
+            "messages": [
+                {"role": role, "content": text}
+                for pair in turns(rng, job, pet, town)
+                for role, text in zip(("user", "assistant"), pair, strict=True)
+            ]
+        }
+        for _ in range(count)
+    ]
+
+
+def write(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines))
+
+
+def write_all(folder):
+    rng = random.Random(0)
+    domains = ["toys", "tools", "video", "books"]
+    write(folder / "arsc/workspace.filtered.list", domains)
+    write(folder / "arsc/workspace.target.list", ["books"])
+    for domain in domains:
+        for threshold in ("t2", "t4", "t5"):
+            for part, count in (("train", 10 if domain == "books" else 30), ("dev", 12), ("test", 20)):
+                rows = [f"{review(rng, i % 2 == 0)}\t{-1 if i % 2 else 1}" for i in range(count)]
+                write(folder / f"arsc/{domain}.{threshold}.{part}", rows)
+
+    def about(topic):
+        return f"{topic} {rng.choice(['is', 'and', 'from', 'in'])} {topic} {rng.choice(TOPICS)} {rng.randrange(100)}"
+
+    for name, topics in (("CLINC150", TOPICS[:12]), ("BANKING77", TOPICS[12:24])):
+        for part, count in (("train", 12), ("train_5", 5), ("train_10", 10), ("valid", 12), ("test", 12)):
+            write(folder / f"intents/{name}/{part}/seq.in", [about(topic) for topic in topics for _ in range(count)])
+            write(folder / f"intents/{name}/{part}/label", [topic for topic in topics for _ in range(count)])
+    headlines = [json.dumps({"raw": about(TOPICS[label]), "label": label}) for label in range(41) for _ in range(14)]
+    write(folder / "huffpost/huffpost.json", headlines)
+
+    for split, speakers in (("train", 24), ("valid", 6)):
+        lines = []
+        for speaker in range(speakers):
+            job, pet, town = JOBS[speaker % 8], PETS[speaker % 3], TOWNS[(speaker // 8 + speaker) % 8]
+            facts = [f"i work as a {job}.", f"i am {20 + speaker}.", f"i have {speaker} {pet}s."]
+            for _ in range(3):
+                episode = [f"your persona: {fact}" for fact in facts] + [
+                    "\t".join(t) for t in turns(rng, job, pet, town)
+                ]
+                lines += [f"{number} {line}" for number, line in enumerate(episode, start=1)]
+        write(folder / f"personachat/{split}_self_original_no_cands.txt", lines)

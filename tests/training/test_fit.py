@@ -1,0 +1,132 @@
+import json
+import re
+from statistics import fmean
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from memiml_core import load_bundle
+from memiml_core.bundle import Bundle, trained_weights
+from memiml_core.models import build_network, parts_of
+from memiml_training.classification import trainer
+from memiml_training.classification.measures import calibration_error
+from memiml_training.datasets.reviews import arsc_test_tasks
+from memiml_training.recipe import SHIPPED_RECIPES, read_recipe
+from support.tiny_data import reviews
+from support.tiny_models import classifier_recipe, fit, train_command
+
+
+def evaluate(bundle, data, *options):
+    result = train_command("evaluate", bundle, "--data", data, "--device", "cpu", "--json", *options)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def checksums(bundle):
+    return Bundle.open(bundle).manifest.sha256
+
+
+def test_the_service_gives_a_trained_bundle_the_evaluators_answers(api, classifier_bundle, data):
+    accuracies, gaps = [], []
+    for task in arsc_test_tasks(data / "arsc"):
+        api.teach(
+            task.name, [{"id": str(n), "text": text, "label": label} for n, (text, label) in enumerate(task.support)]
+        )
+        served = api.predict(task.name, texts=[text for text, _ in task.queries])
+        right = [p["label"] == label for p, (_, label) in zip(served, task.queries, strict=True)]
+        accuracies.append(100 * fmean(right))
+        gaps += [(p["confidence"], is_right) for p, is_right in zip(served, right, strict=True)]
+    figures = evaluate(classifier_bundle, data, "--benchmark", "arsc", "--benchmark", "arsc-swapped")
+    assert figures["arsc"]["accuracy"] == pytest.approx(fmean(accuracies)) == figures["arsc-swapped"]["accuracy"]
+    assert figures["arsc"]["ECE"] == pytest.approx(calibration_error(*zip(*gaps, strict=True)), abs=1e-4)
+    assert figures["arsc"]["accuracy"] > evaluate(classifier_bundle, data, "--untrained", "keys")["arsc"]["accuracy"]
+
+
+def test_a_trained_generator_uses_its_support(dialogue_bundle, data):
+    figures = {name: row["perplexity"] for name, row in evaluate(dialogue_bundle, data).items()}
+    assert figures["own"] < min(figures["another-user"], figures["no-support"], figures["no-inner-loop"])
+    assert figures["own-value"] != figures["shuffled-value"]
+    assert (
+        figures["own"]
+        < evaluate(dialogue_bundle, data, "--untrained", "theta", "--benchmark", "own")["own"]["perplexity"]
+    )
+
+
+@pytest.mark.parametrize("name", ["classifier_bundle", "dialogue_bundle", "dmin_bundle"])
+def test_training_moves_every_weight_including_the_lstms(request, name):
+    bundle = Bundle.open(request.getfixturevalue(name))
+    for part, module in parts_of(build_network(bundle.manifest.model)).items():
+        trained = load_file(bundle.folder / f"{part}.safetensors")
+        unmoved = {key for key, first in trained_weights(module).items() if torch.equal(first.half(), trained[key])}
+        # Thresholds belong to multi-label tasks, which the tiny recipe has none of.
+        assert unmoved <= {"threshold", "class_prior.2.bias"}
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(backbones, data, classifier_bundle, tmp_path, monkeypatch):
+    played, play = [], trainer.play
+
+    def counted(network, keys, episode, second_order=False):
+        played.extend([episode] * second_order)
+        if len(played) == 13 and second_order:
+            raise RuntimeError("power cut")
+        return play(network, keys, episode, second_order)
+
+    monkeypatch.setattr(trainer, "play", counted)
+    with pytest.raises(RuntimeError, match="power cut"):
+        fit(classifier_recipe(backbones), data, tmp_path)
+    resumed = fit(classifier_recipe(backbones), data, tmp_path)
+    assert len(played) == 13 + 10  # Of 20 steps, the first 10 had been checkpointed.
+    assert checksums(resumed) == checksums(classifier_bundle)
+    assert checksums(fit(classifier_recipe(backbones, seed=3), data, tmp_path)) != checksums(classifier_bundle)
+
+
+@pytest.mark.parametrize("second_order", ["false", "true"])
+def test_the_papers_recipe_trains_and_serves_at_tiny_size(backbones, data, tmp_path, second_order):
+    recipe = (
+        (SHIPPED_RECIPES / "paper.toml")
+        .read_text()
+        .replace("google-bert/bert-base-uncased", str(backbones / "encoder"))
+    )
+    recipe = re.sub(r"(?m)^steps = \d+", "steps = 2", recipe)
+    recipe = recipe.replace("second_order = false", f"second_order = {second_order}")
+    model = load_bundle(
+        fit(recipe.replace("validation_episodes = 40", "validation_episodes = 1"), data, tmp_path), "cpu"
+    )
+    examples = reviews(10)
+    state = model.adapt(examples)
+    theta = model.network.theta.vector
+    assert (state.weights["theta"][: len(theta)] != theta).float().mean() > 0.4  # All but the unused embeddings.
+    predictions = model.predict(state, [example["text"] for example in examples])
+    assert fmean(p.label == example["label"] for p, example in zip(predictions, examples, strict=True)) >= 0.8
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED_RECIPES.glob("*.toml")), ids=lambda path: path.stem)
+def test_shipped_recipes_are_valid_and_never_train_on_a_benchmark(path):
+    recipe = read_recipe(path.stem)
+    assert recipe.model.name == path.stem
+    sources = [source for stage in (recipe.keys, recipe.meta) for source in getattr(stage, "sources", ())]
+    assert not [source for source in sources if source.weight and re.search("BANKING77|sst", source.path)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(("steps = 20", "stepz = 20"), "stepz"), (('path = "arsc"', 'path = "missing"'), "docs/training.md")],
+)
+def test_a_wrong_recipe_gets_a_clear_error(backbones, data, tmp_path, change, message):
+    (tmp_path / "recipe.toml").write_text(classifier_recipe(backbones).replace(*change))
+    result = train_command("fit", tmp_path / "recipe.toml", "--data", data, "--work", tmp_path)
+    assert (result.exit_code, message in result.output) == (1, True)
+
+
+@pytest.mark.parametrize(("name", "row"), [("classifier_bundle", "No local adaptation"), ("dmin_bundle", "No QIM")])
+def test_ablate_writes_its_table_and_plots(request, data, tmp_path, name, row, monkeypatch):
+    monkeypatch.setattr("memiml_training.classification.benchmarks._EPISODES", 2)
+    folder = request.getfixturevalue(name).parent
+    places = "--data", data, "--work", folder / "work", "--output", tmp_path
+    result = train_command("ablate", folder / "recipe.toml", *places, "--seeds", 2, "--steps", 2, "--precision", "fp32")
+    assert result.exit_code == 0, result.output
+    (table,) = tmp_path.glob("*.md")
+    assert re.search(rf"\| {row} +\| [\d.]+ ± [\d.]+", table.read_text())
+    assert table.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "update-gap.png").exists() == (name == "classifier_bundle")

@@ -1,0 +1,1 @@
+"""Comparisons that show what each part of a classifier adds."""

@@ -1,0 +1,102 @@
+"""The tasks on which classifiers are measured. `valid` ones are for tuning, `test` ones for reporting."""
+
+import random
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from memiml_training.datasets import reviews, short_texts
+from memiml_training.datasets.labelled import BenchmarkTask, Row, Task
+
+Split = Literal["valid", "test"]
+
+_DRAWS = 10
+_EPISODES = 300
+_VALID_DOMAINS = ("video", "software")
+
+
+def draw_support(rows: Sequence[Row], shots: int, seed: int) -> list[Row]:
+    rng = random.Random(seed)
+    texts = Task.from_rows("", rows).texts
+    return [(text, label) for label, own in texts.items() for text in rng.sample(own, min(shots, len(own)))]
+
+
+def arsc(data: Path, split: Split) -> list[BenchmarkTask]:
+    if split == "test":
+        return reviews.arsc_test_tasks(data / "arsc")
+    tasks = []
+    for task in reviews.read_arsc(data / "arsc", _VALID_DOMAINS).valid:
+        rows = [(text, label) for label, texts in task.texts.items() for text in texts]
+        random.Random(0).shuffle(rows)
+        tasks += [BenchmarkTask(task.name, draw_support(rows[300:], 5, seed), rows[:300]) for seed in range(_DRAWS)]
+    return tasks
+
+
+def banking(shots: int, data: Path, split: Split) -> list[BenchmarkTask]:
+    folder = data / "intents" / "BANKING77"
+    return [
+        BenchmarkTask("", short_texts.intent_rows(folder / f"train_{shots}"), short_texts.intent_rows(folder / split))
+    ]
+
+
+def banking_broad(data: Path, split: Split) -> list[BenchmarkTask]:
+    """The 77 intents dealt at random into 6 queues, as a helpdesk has them."""
+    (task,) = banking(10, data, split)
+    tasks = []
+    for seed in range(3):
+        intents = sorted({label for _, label in task.support})
+        random.Random(seed).shuffle(intents)
+        queues = {intent: f"queue {number % 6}" for number, intent in enumerate(intents)}
+        support, queries = ([(text, queues[label]) for text, label in rows] for rows in (task.support, task.queries))
+        tasks.append(BenchmarkTask(f"merge {seed}", support, queries))
+    return tasks
+
+
+def sst(names: dict[str, str], data: Path, split: Split) -> list[BenchmarkTask]:
+    """Five-shot draws of SST-5 with its levels renamed. With two labels, the queries are balanced."""
+    train, queries = (
+        [(text, names[level]) for text, level in short_texts.sst5_rows(data / "sst5", part) if level in names]
+        for part in ("train", "test" if split == "test" else "dev")
+    )
+    if len(sizes := [len(texts) for texts in Task.from_rows("", queries).texts.values()]) == 2:
+        queries = draw_support(queries, min(sizes), seed=0)
+    return [BenchmarkTask(f"draw {seed}", draw_support(train, 5, seed), queries) for seed in range(_DRAWS)]
+
+
+def unseen_classes(name: str, ways: int, shots: int, data: Path, split: Split) -> list[BenchmarkTask]:
+    """Episodes over classes that no model was trained on, with five queries a class."""
+    if name == "huffpost":
+        rows = [
+            (t, x) for x, own in short_texts.huffpost_task(data / "huffpost", split).texts.items() for t in own[:200]
+        ]
+    else:
+        rows = short_texts.intent_rows(data / "intents" / "BANKING77" / split)
+    texts, rng = Task.from_rows(name, rows).texts, random.Random(0)
+    tasks = []
+    for _ in range(_EPISODES):
+        drawn = {label: rng.sample(texts[label], shots + 5) for label in rng.sample(list(texts), min(ways, len(texts)))}
+        support = [(text, label) for label, own in drawn.items() for text in own[:shots]]
+        tasks.append(
+            BenchmarkTask("", support, [(text, label) for label, own in drawn.items() for text in own[shots:]])
+        )
+    return tasks
+
+
+Loader = Callable[[Path, Split], list[BenchmarkTask]]
+
+EPISODIC: dict[str, Loader] = {
+    f"{name}-{ways}way-{shots}shot": partial(unseen_classes, name, ways, shots)
+    for name in ("huffpost", "banking77")
+    for ways in (5, 10)
+    for shots in (1, 5)
+}
+SINGLE_LABEL: dict[str, Loader] = {
+    "arsc": arsc,
+    "banking77-5shot": partial(banking, 5),
+    "banking77-10shot": partial(banking, 10),
+    "banking77-broad": banking_broad,
+    "sst5": partial(sst, {level: level for level in "01234"}),
+    "sst-binary": partial(sst, {"0": "negative", "1": "negative", "3": "positive", "4": "positive"}),
+    **EPISODIC,
+}

@@ -1,0 +1,96 @@
+"""Trains a classifier: the key network, then Algorithm 1 on its cached keys."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from memiml_core.bundle import Bundle
+from memiml_core.classification.dmin import Dmin
+from memiml_core.classification.fine_tuned import FineTunedClassifier
+from memiml_core.classification.network import LabellerNetwork
+from memiml_core.errors import InvalidInputError
+from memiml_core.keys import KeyNetwork
+from memiml_core.models import parts_of
+from memiml_training.classification.corpus import Corpus, texts_of
+from memiml_training.classification.key_stage import tune_keys
+from memiml_training.classification.play import KeyTable, play
+from memiml_training.recipe import ClassifierRecipe, Schedule
+from memiml_training.stages import Figures, Run, trainable
+
+
+class ClassifierTrainer:
+    def __init__(self, run: Run, keys: KeyNetwork, recipe: ClassifierRecipe, data: Path) -> None:
+        """Runs stage one, then encodes every text that stage two reads."""
+        self.recipe = recipe
+        self.corpus = Corpus(recipe.meta.sources, data, recipe.held_out_domains)
+        if isinstance(recipe.keys, str):
+            bundle = Bundle.open(recipe.keys)
+            if bundle.manifest.model.keys != recipe.model.keys:
+                raise InvalidInputError(f"The recipe's [model.keys] differs from that of the bundle {recipe.keys}.")
+            bundle.load_into(keys, "keys")
+        else:
+            corpus = Corpus(recipe.keys.sources, data, recipe.held_out_domains)
+            run.depends_on(recipe.model.keys, texts_of(corpus.train))
+            tune_keys(run, keys, corpus, recipe.keys)
+        run.settle(keys, torch.float16 if recipe.half_weights else torch.float32)
+        self.keys = KeyTable(run.fork(), keys)
+        for tasks in (*self.corpus.train, *self.corpus.valid):
+            self.keys.add(tasks.texts())
+
+    def meta_train(self, run: Run, network: LabellerNetwork, validate: Callable[[], Figures] | None = None) -> None:
+        schedule = self.recipe.meta
+        if "multilabel" not in network.kinds and any(source.multilabel for source in schedule.sources):
+            raise InvalidInputError(f"The method {self.recipe.model.method!r} cannot train on multi-label sources.")
+        run.depends_on(type(network).__name__, network.config, texts_of(self.corpus.train))
+        if isinstance(network, FineTunedClassifier):
+            network.theta.start_from(network.keys)
+        if isinstance(network, Dmin) and self.recipe.supervised:
+            self._learn_base_classes(run, network, self.recipe.supervised)
+        weights = trainable(**{name: part for name, part in parts_of(network).items() if name != "keys"})
+
+        def boost(name: str) -> float:
+            if name.startswith("omega"):
+                return schedule.omega_rate / schedule.rate
+            is_scalar = weights[name].numel() <= 2 or name.startswith("theta.gate")
+            return schedule.scalar_rate / schedule.rate if is_scalar else 1.0
+
+        def loss(_: int, rng: random.Random) -> Tensor:
+            outcome = play(network, self.keys, self.corpus.episode(rng, schedule.queries), schedule.second_order)
+            return outcome.loss + outcome.reconstruction
+
+        run.stage("meta", schedule, weights, loss, validate or (lambda: self.validate(network)), boost)
+
+    def validate(self, network: LabellerNetwork) -> Figures:
+        episodes = self.corpus.validation_episodes(self.recipe.meta.validation_episodes)
+        outcomes = {name: [play(network, self.keys, episode) for episode in own] for name, own in episodes.items()}
+        figures = {name: fmean(outcome.accuracy for outcome in own) for name, own in outcomes.items()}
+        losses = [outcome.loss.item() for own in outcomes.values() for outcome in own]
+        return figures | ({"validation loss": fmean(losses)} if losses else {})
+
+    def _learn_base_classes(self, run: Run, network: Dmin, schedule: Schedule) -> None:
+        """DMIN's supervised stage: a cosine classifier over every training label."""
+        by_class: dict[tuple[str, str], list[str]] = {}
+        for tasks in self.corpus.train:
+            for task in tasks.tasks:
+                for label, texts in task.texts.items():
+                    by_class.setdefault((tasks.source.format, label), []).extend(texts)
+        classes, theta = list(by_class.values()), network.theta
+        if len(classes) != len(theta.base):
+            raise InvalidInputError(f"The sources have {len(classes)} labels: set `base_classes` to that.")
+
+        def logits(rng: random.Random) -> Tensor:
+            return theta.cosine_logits(self.keys[(rng.choice(texts) for texts in classes)], theta.base)
+
+        right = torch.arange(len(classes), device=run.device)
+        run.stage(
+            "supervised",
+            schedule,
+            {"base": theta.base, "log_scale": theta.log_scale},
+            lambda _, rng: cross_entropy(logits(rng), right),
+            lambda: {"training accuracy": (logits(random.Random(0)).argmax(1) == right).float().mean().item()},
+        )

@@ -1,0 +1,114 @@
+"""The `memiml-train` command."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from memiml_core.errors import MemimlError
+from memiml_training.recipe import read_recipe
+from memiml_training.tables import markdown_table
+
+# Each command imports torch itself, so that --help and a wrong recipe do not wait for it.
+app = typer.Typer(
+    help="Train θ and ω into a bundle, and measure it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+RecipeName = Annotated[str, typer.Argument(help="A TOML file, or classifier, dialogue, dmin, multilingual or paper.")]
+Data = Annotated[Path, typer.Option(help="The folder that holds the data sets.")]
+Work = Annotated[Path, typer.Option(help="For checkpoints and caches. Running again resumes from them.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[Literal["auto", "fp32", "bf16"], typer.Option(help="auto is bf16 where it is fast.")]
+
+
+class Part(StrEnum):
+    keys = "keys"
+    theta = "theta"
+    omega = "omega"
+
+
+@app.command()
+def fit(
+    recipe: RecipeName,
+    data: Data = Path("data"),
+    output: Annotated[Path | None, typer.Option(help="The bundle's folder.", show_default="bundles/NAME")] = None,
+    work: Work = Path("runs"),
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Train a bundle from a recipe."""
+    with _clear_errors():
+        parsed = read_recipe(recipe)
+        from memiml_core.models import choose_device
+        from memiml_training.fit import fit
+        from memiml_training.stages import Run
+
+        run = Run(work, parsed.seed, choose_device(device), precision)
+        bundle = fit(parsed, data, output or Path("bundles", parsed.model.name), run)
+    typer.echo(f"Wrote {bundle.folder}. Serve it with: memiml serve --bundle {bundle.folder}")
+
+
+@app.command()
+def evaluate(
+    bundle: Annotated[str, typer.Argument(help="A bundle's folder, or a shipped model's name.")],
+    data: Data = Path("data"),
+    benchmark: Annotated[list[str] | None, typer.Option(help="Repeatable. See docs/training.md.")] = None,
+    split: Annotated[Literal["valid", "test"], typer.Option(help="Tune on valid; report test.")] = "test",
+    untrained: Annotated[list[Part] | None, typer.Option(help="Leave a part at its initial values.")] = None,
+    dialogues: Annotated[
+        int | None, typer.Option(min=1, help="Dialogues a speaker to score.", show_default="all")
+    ] = None,
+    cache: Annotated[Path | None, typer.Option(help="A folder that keeps a classifier's keys between runs.")] = None,
+    device: Device = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Run the meta-test through the code that serves."""
+    with _clear_errors():
+        from memiml_core.bundle import Bundle
+        from memiml_core.models import choose_device
+        from memiml_training.evaluate import Evaluation
+
+        parts: list[Any] = [part.value for part in untrained or ()]
+        table = Evaluation(data, benchmark or (), split, parts, dialogues, cache).of(
+            Bundle.open(bundle), choose_device(device)
+        )
+    typer.echo(json.dumps(table, indent=2) if as_json else markdown_table("benchmark", table))
+
+
+@app.command()
+def ablate(
+    recipe: RecipeName,
+    data: Data = Path("data"),
+    output: Annotated[Path, typer.Option(help="The folder for the tables and plots.")] = Path("ablations"),
+    seeds: Annotated[int, typer.Option(min=1)] = 3,
+    steps: Annotated[int | None, typer.Option(min=1, help="Meta-training steps.", show_default="the recipe's")] = None,
+    work: Work = Path("runs"),
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Train a classifier with each of its parts removed, and compare."""
+    with _clear_errors():
+        parsed = read_recipe(recipe)
+        from memiml_core.models import choose_device
+        from memiml_training.ablation.study import run_study
+        from memiml_training.stages import Run
+
+        typer.echo(
+            run_study(parsed, data, output, Run(work, parsed.seed, choose_device(device), precision), seeds, steps)
+        )
+
+
+@contextmanager
+def _clear_errors() -> Iterator[None]:
+    try:
+        yield
+    except (MemimlError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
