@@ -33,7 +33,7 @@ class Source(Frozen):
 
     format: Literal[
         "arsc",
-        "arsc_domains",
+        "arsc_levels", "arsc_domains",
         "fdu_mtl",
         "intents",
         "intent_pairs",

@@ -13,6 +13,7 @@ from memiml_training.recipe import Source
 _VALIDATION_PER_LABEL = 60
 _READERS: dict[str, Callable[[Path, Collection[str]], Splits]] = {
     "arsc": reviews.read_arsc,
+    "arsc_levels": reviews.read_arsc_levels,
     "arsc_domains": reviews.read_arsc_domains,
     "fdu_mtl": reviews.read_fdu_mtl,
     "intents": lambda folder, _: short_texts.read_intents(folder),

@@ -26,6 +26,15 @@ def read_arsc(folder: Path, held_out: Collection[str]) -> Splits:
     return _split(tasks, held_out)
 
 
+def read_arsc_levels(folder: Path, held_out: Collection[str]) -> Splits:
+    """One task a domain, labelled by overlapping ranges of stars. Even the best model must often be unsure."""
+    tasks = []
+    for domain, by_threshold in _source_labels(folder).items():
+        rows = [(text, f"{name} {label}") for name, labels in by_threshold.items() for text, label in labels.items()]
+        tasks.append((domain, Task.from_rows(domain, rows)))
+    return _split(tasks, held_out)
+
+
 def read_arsc_domains(folder: Path, held_out: Collection[str]) -> Splits:
     """Reviews labelled by product type, so that a model learns not to assume that labels are sentiments."""
     rows = [(text, domain) for domain, labels in _source_labels(folder).items() for text in labels["t4"]]

@@ -26,7 +26,10 @@ _JOB = (
     r"(?:\w{2,}(?:er|ist|ician|arian|tor|ant)|nurse|chef|cook|mechanic|pilot|vet|model|nanny|waitress|actress|"
     r"professor|author|surgeon|cop|clerk|coach|judge|maid|architect|analyst|agent|salesman|mailman|guard)"
 )
-_PET = r"(?:dog|cat|pupp(?:y|ie)|kitten|pet|bird|parrot|fish|turtle|snake|lizard|horse|rabbit|hamster|pig|beagle|poodle|pug)"
+_PET = (
+    r"(?:dog|cat|pupp(?:y|ie)|kitten|pet|bird|parrot|fish|turtle|snake|lizard|"
+    r"horse|rabbit|hamster|pig|beagle|poodle|pug)"
+)
 _FOOD = (
     r"(?:pizza|tacos?|sushi|pasta|steak|burgers?|chicken|ice cream|chocolate|seafood|cheese|salad|spaghetti|"
     r"lasagna|bacon|fries|cake|cookies|curry|\w+ food)"
