@@ -73,7 +73,7 @@ class LabellerConfig(MethodConfig):
     """How much of a long text is read."""
     whitening: bool = True
     """Whether each task gets a metric of its own. Without it keys are compared as they are, as in the paper."""
-    whitening_prior: PositiveFloat = 1200
+    whitening_prior: PositiveFloat = 1000
     """How many examples it takes for a task's own spread to weigh as much as the plain Euclidean metric."""
 
 

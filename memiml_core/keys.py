@@ -82,6 +82,10 @@ class KeyNetwork(nn.Module):
         # A loss on keys reaches the encoder through the readout alone, which spares the embedding.
         return normalize(torch.cat([embeddings.detach(), features], dim=1))
 
+    def embeddings_of(self, keys: Tensor) -> Tensor:
+        """The unit embeddings that some keys start with."""
+        return normalize(keys[:, : self.width])
+
     def forward(self, inputs: Sequence[Tokens]) -> Tensor:
         return self.pool(self.states(inputs))
 

@@ -17,17 +17,10 @@ def leave_one_out_cosines(points: Tensor, targets: Tensor) -> Tensor:
     return (dots - targets * points.square().sum(1, keepdim=True)) / squared_norms.clamp(min=1e-2).sqrt()
 
 
-def nearest_others(points: Tensor) -> tuple[Tensor, Tensor]:
-    """For some of the points, the cosine with the nearest other one, and its row."""
-    cosines = points[:_MOST_PROBES] @ points.T
-    similarity, rows = cosines.fill_diagonal_(-1).max(1)
-    return similarity, rows
-
-
 def difficulty(points: Tensor, targets: Tensor, errors: Tensor, multilabel: bool) -> Tensor:
     """Figures of about unit size, from which θ sets its confidence and β."""
     counts = targets.sum(0)
-    similarity, rows = nearest_others(points)
+    similarity, rows = (points[:_MOST_PROBES] @ points.T).fill_diagonal_(-1).max(1)
     neighbours_agree = (targets[: len(rows)] * targets[rows]).sum() / targets[: len(rows)].sum().clamp(min=1)
     cosines = leave_one_out_cosines(points, targets)
     means_agree = ((10 * cosines).softmax(1) * targets).sum() / counts.sum().clamp(min=1)

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
-from memiml_core.classification.network import Adapted, LabellerNetwork, Queries
-from memiml_core.classification.support import Support
+from memiml_core.classification.network import Adapted, LabellerNetwork, Placed, Queries
+from memiml_core.classification.readout_gate import ReadoutGate
 from memiml_core.config import DminConfig
 from memiml_core.keys import KeyNetwork
 from memiml_core.state import TaskState
@@ -59,8 +59,10 @@ class Routing(nn.Module):
 
 
 class DminTheta(nn.Module):
-    def __init__(self, size: int, config: DminConfig) -> None:
+    def __init__(self, keys: KeyNetwork, config: DminConfig) -> None:
         super().__init__()
+        size = keys.size
+        self.readout_gate = ReadoutGate(keys)
         self.base = nn.Parameter(normalize(torch.randn(config.base_classes, size)))
         """W_base: the supervised stage's class vectors, which then serve as the memory."""
         self.log_scale = nn.Parameter(torch.tensor(math.log(10.0)))
@@ -85,9 +87,13 @@ class Dmin(LabellerNetwork):
 
     def __init__(self, config: DminConfig, keys: KeyNetwork) -> None:
         super().__init__(config, keys)
-        self.theta = DminTheta(keys.size, config)
+        self.theta = DminTheta(keys, config)
 
-    def _adapt(self, support: Support, points: Tensor, rows: list[int], second_order: bool) -> Steps[Adapted]:
+    def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
+        return self.theta.readout_gate.forward(keys, targets, multilabel)
+
+    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+        support, _, points, rows = task
         vectors = points[rows]
         if self.config.dynamic_memory:
             base, recalled = normalize(self.theta.base)[None], []

@@ -15,8 +15,8 @@ from torch.nn.utils import parameters_to_vector
 
 from memiml_core.backbones import load_encoder
 from memiml_core.classification.label_values import LabelPredictor
-from memiml_core.classification.network import Adapted, LabellerNetwork, Queries
-from memiml_core.classification.support import Support, class_means
+from memiml_core.classification.network import Adapted, LabellerNetwork, Placed, Queries
+from memiml_core.classification.support import class_means
 from memiml_core.config import FineTunedConfig
 from memiml_core.inner_loop import AdamDirection, descend
 from memiml_core.keys import KeyNetwork
@@ -64,7 +64,8 @@ class FineTunedClassifier(LabellerNetwork):
         self.theta = EncoderWeights(config)
         self.omega = LabelPredictor(keys.size, config.imitation)
 
-    def _adapt(self, support: Support, points: Tensor, rows: list[int], second_order: bool) -> Steps[Adapted]:
+    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+        support, _, points, rows = task
         texts, targets = [support.slots[row].text for row in rows], support.targets[rows]
         head = normalize(class_means(self._features(self.theta.vector, texts), targets))
         weights = yield from descend(

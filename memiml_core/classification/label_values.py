@@ -27,12 +27,12 @@ class LabelPredictor(ValuePredictor):
     def task_rows(self, points: Tensor, targets: Tensor, kind: Kind) -> dict[str, Tensor]:
         multilabel = kind == "multilabel"
         scale = self.log_scale[int(multilabel)].exp()
-        rows = scale * normalize(class_means(self.hidden(points), targets))
+        rows = scale * normalize(class_means(self.hidden(points.detach()), targets))
         return {"value_rows": rows, "value_bias": (-scale * self.threshold * multilabel).expand(len(rows))}
 
     def globally(self, state: TaskState, points: Tensor) -> Tensor:
         """g_ω before local adaptation. Its loss is L^rec, the only one that trains ω."""
-        return link(self(points, _output(state.weights)), state.kind)
+        return link(self(points.detach(), _output(state.weights)), state.kind)
 
     def locally(self, state: TaskState, queries: Queries) -> Tensor:
         """V̂, [Q, labels]"""

@@ -53,7 +53,9 @@ class ClassificationLearner(Learner[LabelPrediction]):
         if not _can_predict(support):
             return TaskState(support.kind, labels=support.labels)
         state = yield from self.network.fit(support)
-        return replace(state, weights=state.weights | familiarity_floor(support, state))
+        assert state.memory
+        floor = familiarity_floor(state.memory.columns["embeddings"].float())
+        return replace(state, weights=state.weights | {"familiarity_floor": floor})
 
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[LabelPrediction]]:
         texts = [query for query in queries if isinstance(query, str)]
@@ -93,7 +95,8 @@ class ClassificationLearner(Learner[LabelPrediction]):
         assert state.memory
         queries = Queries.of(state, texts, keys, self.network.config.memory.neighbours)
         probabilities = self.network.score(state, queries).tolist()
-        familiar, floor = familiarity(state, queries).tolist(), state.weights["familiarity_floor"].item()
+        familiar = familiarity(self.keys.embeddings_of(keys), state.memory.columns["embeddings"].float()).tolist()
+        floor = state.weights["familiarity_floor"].item()
         read = evidence(state, state.memory, queries.reading) if with_evidence else [None] * len(texts)
         predictions = []
         for row, text in enumerate(texts):

@@ -8,8 +8,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from memiml_core.classification.difficulty import DIFFICULTY_SIZE, difficulty
 from memiml_core.classification.label_values import LabelPredictor
-from memiml_core.classification.network import Adapted, LabellerNetwork, Queries, link
-from memiml_core.classification.support import Support, class_means
+from memiml_core.classification.network import Adapted, LabellerNetwork, Placed, Queries, link
+from memiml_core.classification.readout_gate import ReadoutGate, two_layers
+from memiml_core.classification.support import class_means
 from memiml_core.config import ClassifierConfig
 from memiml_core.inner_loop import descend
 from memiml_core.keys import KeyNetwork
@@ -17,37 +18,41 @@ from memiml_core.state import TaskState
 from memiml_core.steps import Steps
 
 _BIAS_FEATURE = 0.25
-_HEAD_RATE = 6.0
+_RULER_SIZE = 8
+_RULER_GAIN = 4.0
+_HEAD_RATE = 7.0
+_HIGHEST_BETA = 0.7
+"""Left free, β overfits the meta-training tasks and drops V̂ where unseen ones gain from it."""
 _SAME_TEXT = 0.15
 """The squared distance over which a stored example stops deciding the answer by itself."""
-
-
-def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    """A network whose output starts at zero."""
-    last = nn.Linear(hidden, outputs)
-    nn.init.zeros_(last.weight)
-    nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), last)
 
 
 class ClassifierTheta(nn.Module):
     """Pairs of scalars hold one value for tasks with one label a text, and one for tasks with several."""
 
-    def __init__(self, key_size: int, config: ClassifierConfig) -> None:
+    def __init__(self, keys: KeyNetwork, config: ClassifierConfig) -> None:
         super().__init__()
-        self.adapter = _two_layers(key_size, config.adapter_size, key_size)
+        key_size = keys.size
+        self.readout_gate = ReadoutGate(keys)
+        self.adapter = two_layers(key_size, config.adapter_size, key_size)
         self.log_gains = nn.Parameter(torch.zeros(key_size))
         self.log_scale = nn.Parameter(torch.full((2,), math.log(10.0)))
         self.log_rate = nn.Parameter(torch.full((2,), math.log(_HEAD_RATE * config.inner_loop.rate)))
         self.threshold = nn.Parameter(torch.tensor(0.4))
-        self.class_prior = _two_layers(key_size, 32, 1)
+        self.ruler = nn.Linear(key_size, _RULER_SIZE, bias=False)
+        """Axes on which plain distance counts. A cosine cannot find a label that lies between two others."""
+        self.class_prior = two_layers(key_size, 32, 1)
         """How common a label tends to be, from where its examples lie: a support set does not tell."""
-        self.gate = _two_layers(DIFFICULTY_SIZE + 2, 32, 3)
-        """The base model's temperature, V̂'s, and β."""
+        self.gate = two_layers(DIFFICULTY_SIZE + 3, 64, 4)
+        """The weights of the head, the ruler and V̂, and β."""
 
     def shifts(self, keys: Tensor) -> Tensor:
         shifts: Tensor = self.adapter(keys * keys.shape[1] ** 0.5) / keys.shape[1] ** 0.5
         return shifts
+
+    def measure(self, keys: Tensor) -> Tensor:
+        readings: Tensor = _RULER_GAIN * self.ruler(keys)
+        return readings
 
     def features(self, points: Tensor, shifts: Tensor) -> Tensor:
         return pad(normalize(points * self.log_gains.exp() + shifts, eps=1e-3), (0, 1), value=_BIAS_FEATURE)
@@ -69,10 +74,14 @@ class MemimlClassifier(LabellerNetwork):
 
     def __init__(self, config: ClassifierConfig, keys: KeyNetwork) -> None:
         super().__init__(config, keys)
-        self.theta = ClassifierTheta(keys.size, config)
+        self.theta = ClassifierTheta(keys, config)
         self.omega = LabelPredictor(keys.size, config.imitation)
 
-    def _adapt(self, support: Support, points: Tensor, rows: list[int], second_order: bool) -> Steps[Adapted]:
+    def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
+        return self.theta.readout_gate.forward(keys, targets, multilabel)
+
+    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+        support, metric, points, rows = task
         multilabel, targets = support.kind == "multilabel", support.targets[rows]
         shifts = self.theta.shifts(support.keys)
         shift_centre = class_means(shifts[rows], targets).mean(0) * (not multilabel)
@@ -93,7 +102,12 @@ class MemimlClassifier(LabellerNetwork):
         head = yield from descend(loss, head, rate, self.config.inner_loop.steps, second_order)
         errors = (link(every @ head.T, support.kind) - support.targets).abs().amax(1).detach()
         weights = {"head": head, "shift_centre": shift_centre}
-        weights["difficulty"] = difficulty(points[rows], targets, errors[rows], multilabel)
+        weights["marks"] = class_means(self.theta.measure(support.keys[rows]), targets)
+        # The metric was fitted to these labels, so under it any support would look easy.
+        plain = metric._replace(axes=metric.axes[:0])(support.keys[rows])
+        weights["difficulty"] = torch.cat(
+            [difficulty(plain, targets, errors[rows], multilabel), metric.scales[-1:]]
+        ).detach()
         return Adapted(weights | self.omega.task_rows(points[rows], targets, support.kind), errors)
 
     def score(self, state: TaskState, queries: Queries) -> Tensor:
@@ -102,8 +116,16 @@ class MemimlClassifier(LabellerNetwork):
         shares = self.omega.neighbour_weights(queries.reading)
         closeness = torch.stack([1 - distances[:, 0] / 2, shares[:, 0]], dim=1)
         gate = self.theta.gate(torch.cat([weights["difficulty"].expand(len(features), -1), closeness], dim=1))
-        base_sharpness, value_sharpness, beta = gate[:, :1].exp(), gate[:, 1:2].exp(), gate[:, 2:].sigmoid()
-        base = link(base_sharpness * features @ weights["head"].T, state.kind)
+        (head_weight, ruler_weight, value_sharpness), beta = (
+            gate[:, :3].exp().split(1, 1),
+            _HIGHEST_BETA * gate[:, 3:].sigmoid(),
+        )
+        logits = head_weight * features @ weights["head"].T
+        if state.kind == "classification":
+            logits = logits - ruler_weight * (
+                self.theta.measure(queries.keys)[:, None] - weights["marks"]
+            ).square().sum(2)
+        base = link(logits, state.kind)
         if self.config.beta == 1:
             return base
         imitated = self.omega.locally(state, queries).clamp(1e-7, 1 - 1e-7)

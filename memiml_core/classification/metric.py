@@ -21,20 +21,25 @@ class TaskMetric(NamedTuple):
     resulting unit points is a regularised Mahalanobis distance between keys.
     """
 
+    scales: Tensor
+    """Applied to keys first, [d]"""
     centre: Tensor
     """[d]"""
     axes: Tensor
     """Orthogonal rows, each scaled by the root of the share that it loses, [rank, d]"""
 
     @classmethod
-    def fit(cls, keys: Tensor, targets: Tensor, prior: float | None, multilabel: bool) -> "TaskMetric":
+    def fit(cls, keys: Tensor, targets: Tensor, scales: Tensor, prior: float | None, multilabel: bool) -> "TaskMetric":
+        keys = normalize(keys * scales)
         if prior is None:
-            return cls(torch.zeros_like(keys[0]), keys[:0])
+            return cls(scales, torch.zeros_like(keys[0]), keys[:0])
         if multilabel:
-            return cls(keys.sum(0) / (len(keys) + _MULTILABEL_PRIOR), keys[:0])
+            return cls(scales, keys.sum(0) / (len(keys) + _MULTILABEL_PRIOR), keys[:0])
         means = class_means(keys, targets)
-        residuals = keys - targets @ means
-        if len(keys) < keys.shape[1]:
+        # Eigenvectors have unstable gradients, and in single precision LAPACK can return NaN for repeated zeros.
+        residuals = (keys - targets @ means).detach().double()
+        residuals = residuals[residuals.norm(dim=1) > 1e-6]
+        if len(residuals) < keys.shape[1]:
             variances, mixtures = torch.linalg.eigh(residuals @ residuals.T)
             axes = normalize(mixtures.T @ residuals)
         else:
@@ -42,14 +47,14 @@ class TaskMetric(NamedTuple):
             axes = columns.T
         # The floor keeps a few near-duplicates from passing for the whole of a task's spread.
         total = variances.sum().clamp(min=0.1 * len(keys))
-        strength = min(_STRONGEST, len(keys) / prior) * keys.shape[1] / total
+        strength = min(_STRONGEST, (len(keys) / prior) ** 1.5) * keys.shape[1] / total
         lost = 1 - (1 + strength * variances.clamp(min=0)).rsqrt()
-        return cls(means.mean(0), (axes * lost.sqrt()[:, None])[variances > 1e-5])
+        return cls(scales, means.mean(0), (axes * lost.sqrt()[:, None])[variances > 1e-5].to(keys))
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "TaskMetric":
-        return cls(weights["centre"], weights["axes"])
+        return cls._make(weights[name] for name in cls._fields)
 
     def __call__(self, keys: Tensor) -> Tensor:
-        centred = keys - self.centre
+        centred = normalize(keys * self.scales) - self.centre
         return normalize(centred - centred @ self.axes.T @ self.axes, eps=1e-3)

@@ -51,6 +51,16 @@ class Queries(NamedTuple):
         )
 
 
+class Placed(NamedTuple):
+    """A support set under its own metric."""
+
+    support: Support
+    metric: TaskMetric
+    points: Tensor
+    rows: list[int]
+    """The examples that fit the inner loop's budget."""
+
+
 class Adapted(NamedTuple):
     weights: dict[str, Tensor]
     errors: Tensor | None = None
@@ -71,26 +81,37 @@ class LabellerNetwork(nn.Module, ABC):
         rows = support.fair_share(config.inner_loop.budget)
         multilabel = support.kind == "multilabel"
         prior = config.whitening_prior if config.whitening else None
-        metric = TaskMetric.fit(support.keys[rows], support.targets[rows], prior, multilabel)
+        keys, targets = support.keys[rows], support.targets[rows]
+        metric = TaskMetric.fit(keys, targets, self._key_scales(keys, targets, multilabel), prior, multilabel)
         points = metric(support.keys)
         yield None
-        weights, errors = yield from self._adapt(support, points, rows, second_order)
+        weights, errors = yield from self._adapt(Placed(support, metric, points, rows), second_order)
         yield None
         # Every label keeps a slot, and so do the examples that θ′ gets wrong: those are the corrections.
         pinned = support.targets.argmax(0).tolist()
         if errors is not None:
             worst = errors.argsort(descending=True, stable=True)[: capacity // 2]
             pinned += worst[errors[worst] > 0.5].tolist()
-        memory = yield from Memory.write(capacity, support.slots, points, pinned, values=support.targets.to(torch.bool))
+        memory = yield from Memory.write(
+            capacity,
+            support.slots,
+            points,
+            pinned,
+            values=support.targets.to(torch.bool),
+            embeddings=self.keys.embeddings_of(support.keys).half(),
+        )
         return TaskState(support.kind, memory, metric._asdict() | weights, support.labels)
 
     @abstractmethod
     def score(self, state: TaskState, queries: Queries) -> Tensor:
         """Each label's probability, [Q, labels]."""
 
+    def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
+        return torch.ones_like(keys[0])
+
     @abstractmethod
-    def _adapt(self, support: Support, points: Tensor, rows: list[int], second_order: bool) -> Steps[Adapted]:
-        """The task's weights, from the support's `rows`."""
+    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+        """The task's weights."""
 
 
 def link(logits: Tensor, kind: Kind) -> Tensor:

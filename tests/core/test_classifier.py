@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import normalize
 
 from memiml_core import InvalidInputError, TaskConflictError, load_bundle
 from memiml_core.classification.metric import TaskMetric
@@ -105,10 +106,10 @@ def test_bad_queries_get_a_clear_error(classifier, queries, options):
 @pytest.mark.parametrize("count", [6, 40])
 def test_the_task_metric_is_a_regularised_mahalanobis_distance(count):
     torch.manual_seed(0)
-    keys, targets = torch.randn(count, 10).double(), torch.eye(2).double().repeat(count // 2, 1)
-    axes = TaskMetric.fit(keys, targets, prior=50, multilabel=False).axes
+    keys, targets = normalize(torch.randn(count, 10).double()), torch.eye(2).double().repeat(count // 2, 1)
+    axes = TaskMetric.fit(keys, targets, torch.ones(10), prior=50, multilabel=False).axes
     residuals = keys - targets @ (targets.T @ keys / (count // 2))
     scatter = residuals.T @ residuals
     transform = torch.eye(10) - axes.T @ axes
-    expected = torch.linalg.inv(torch.eye(10) + count / 50 * scatter / scatter.diagonal().mean())
+    expected = torch.linalg.inv(torch.eye(10) + (count / 50) ** 1.5 * scatter / scatter.diagonal().mean())
     torch.testing.assert_close(transform @ transform, expected)

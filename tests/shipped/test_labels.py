@@ -18,10 +18,14 @@ ASKED = {
 }
 TICKETS = {
     "billing": ["I was charged twice this month.", "Please send me last month's invoice.", "Why did my fee go up?"],
-    "bug": ["The app crashes when I open it.", "The export button does nothing.", "I get an error on the settings page."],
+    "bug": [
+        "The app crashes when I open it.",
+        "The export button does nothing.",
+        "I get an error on the settings page.",
+    ],
     "shipping": ["My parcel has not arrived.", "When will my order be delivered?", "The tracking number is wrong."],
 }
-ITEMS = "kettle lamp guitar bicycle sofa laptop tent camera violin printer mattress helmet drill blender scarf".split()
+ITEMS = ["kettle", "lamp", "guitar", "bicycle", "sofa", "laptop", "tent", "camera", "violin", "printer", "mattress", "helmet", "drill", "blender", "scarf"]
 WISHES = [
     ("I want to return my {}.", "Can I send back the {} that I bought?"),
     ("How much does the {} cost?", "What is the price of your {}?"),
@@ -50,7 +54,11 @@ def test_each_model_learns_sentiment_and_topics(shipped, model):
         shipped.ok("PUT", f"/tasks/{name}-{model}", {"kind": "classification", "model": model})
         shipped.teach(f"{name}-{model}", rows(examples))
     assert labels(shipped, f"reviews-{model}", ASKED) == list(ASKED.values())
-    asked = ["There is a payment on my bill that I do not know.", "It freezes on the login page.", "Where is my package?"]
+    asked = [
+        "There is a payment on my bill that I do not know.",
+        "It freezes on the login page.",
+        "Where is my package?",
+    ]
     assert labels(shipped, f"tickets-{model}", asked) == list(TICKETS)
 
 
@@ -60,7 +68,9 @@ def test_one_example_a_label_and_a_label_added_later(shipped):
     shipped.teach("at-once", rows(TICKETS))
     shipped.teach("later", rows(TICKETS)[:6])
     shipped.teach("later", rows(TICKETS)[6:])
-    assert shipped.predict("later", text="Where is my package?") == shipped.predict("at-once", text="Where is my package?")
+    assert shipped.predict("later", text="Where is my package?") == shipped.predict(
+        "at-once", text="Where is my package?"
+    )
 
 
 def test_150_labels(shipped):
@@ -72,7 +82,9 @@ def test_150_labels(shipped):
 
 def test_a_rare_label_wins_its_own_texts(shipped):
     common = [wish[0].format(item) for item in ITEMS[:5] for wish in WISHES]
-    shipped.teach("rare", rows({"shop": common, "account": ["I forgot my password.", "I cannot log in to my account."]}))
+    shipped.teach(
+        "rare", rows({"shop": common, "account": ["I forgot my password.", "I cannot log in to my account."]})
+    )
     asked = ["How do I reset my password?", "My login does not work.", "What does the tent weigh?"]
     assert labels(shipped, "rare", asked) == ["account", "account", "shop"]
 
@@ -90,7 +102,9 @@ def test_a_correction_sticks_in_a_large_task_with_a_full_memory(shipped):
 
 def test_a_multilabel_task_gives_all_labels_or_none(shipped):
     examples = [{"text": text, "labels": [label]} for label, texts in TICKETS.items() for text in texts]
-    shipped.teach("tags", [*examples, {"text": "The page crashed and I was billed again.", "labels": ["billing", "bug"]}])
+    shipped.teach(
+        "tags", [*examples, {"text": "The page crashed and I was billed again.", "labels": ["billing", "bug"]}]
+    )
     asked = {
         "The app keeps crashing, and I was charged twice.": {"billing", "bug"},
         "My order has still not been delivered.": {"shipping"},
@@ -112,7 +126,10 @@ def filler(words):
 @pytest.mark.parametrize(
     ("examples", "endings"),
     [
-        (TICKETS, {"billing": "Then I saw that you had billed my card twice.", "shipping": "My package never arrived."}),
+        (
+            TICKETS,
+            {"billing": "Then I saw that you had billed my card twice.", "shipping": "My package never arrived."},
+        ),
         (REVIEWS, {"positive": "The boots are superb, and I love them.", "negative": "The boots fell apart. Awful."}),
     ],
 )
@@ -129,14 +146,24 @@ def test_a_text_past_the_limit_says_that_it_was_truncated(shipped):
 
 
 def test_an_unrelated_text_abstains(shipped):
-    shipped.teach("scope", [{"text": wish[0].format(item), "label": n} for item in ITEMS[:5] for n, wish in enumerate(WISHES)])
+    shipped.teach(
+        "scope", [{"text": wish[0].format(item), "label": n} for item in ITEMS[:5] for n, wish in enumerate(WISHES)]
+    )
     predictions = shipped.predict("scope", texts=["Who won the 1998 world cup?", "How much does the tent cost?"])
     assert [prediction["abstain"] for prediction in predictions] == [True, False]
 
 
 FOREIGN = {
-    "positive": ["Das Gerät funktioniert wunderbar.", "Отличный товар, всем советую.", "Me encanta, es de muy buena calidad."],
-    "negative": ["Il est tombé en panne au bout d'une semaine.", "质量太差了,千万不要买。", "Pessimo prodotto, soldi buttati."],
+    "positive": [
+        "Das Gerät funktioniert wunderbar.",
+        "Отличный товар, всем советую.",
+        "Me encanta, es de muy buena calidad.",
+    ],
+    "negative": [
+        "Il est tombé en panne au bout d'une semaine.",
+        "质量太差了,千万不要买。",
+        "Pessimo prodotto, soldi buttati.",
+    ],
 }
 
 
@@ -154,5 +181,10 @@ def test_the_english_model_never_pretends_to_read_other_languages(shipped):
 def test_the_multilingual_model_reads_them(shipped):
     shipped.ok("PUT", "/tasks/world", {"kind": "classification", "model": "multilingual"})
     assert shipped.teach("world", rows(FOREIGN))["unreadable"] == []
-    asked = ["とても良い商品で、満足しています。", "Ce produit est formidable.", "Ужасное качество.", "Es una basura, no funciona."]
+    asked = [
+        "とても良い商品で、満足しています。",
+        "Ce produit est formidable.",
+        "Ужасное качество.",
+        "Es una basura, no funciona.",
+    ]
     assert labels(shipped, "world", asked) == ["positive", "positive", "negative", "negative"]

@@ -33,8 +33,10 @@ class Source(Frozen):
 
     format: Literal[
         "arsc",
-        "arsc_levels", "arsc_domains",
+        "arsc_levels",
+        "arsc_domains",
         "fdu_mtl",
+        "fdu_domains",
         "intents",
         "intent_pairs",
         "huffpost",
@@ -49,6 +51,12 @@ class Source(Frozen):
     shots: tuple[PositiveInt, PositiveInt] = (5, 5)
     per_label: PositiveInt | None = None
     """Uses at most this many texts of each label in each task."""
+    domains: tuple[str, ...] = ()
+    """Trains on these review domains alone, even if the recipe holds them out."""
+    words: PositiveInt | None = None
+    """Cuts each text to its first words, which makes tasks of short, less decisive texts."""
+    keywords: bool = False
+    """Replaces the labels by words that the texts contain."""
     broad: bool = False
     """Merges each episode's labels at random into a few broad ones."""
     uneven: float = Field(default=0, ge=0, le=1)
@@ -79,7 +87,7 @@ class EpisodeSchedule(MetaSchedule):
     omega_rate: PositiveFloat = 1e-2
     """The rate of ω's global optimisation."""
     scalar_rate: PositiveFloat = 1e-2
-    """The rate of θ's scales and step sizes, which have further to move than its matrices."""
+    """The rate of θ's scales and gates, which have further to move than its matrices."""
 
 
 class _Recipe(Frozen):

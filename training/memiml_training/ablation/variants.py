@@ -9,8 +9,8 @@ from torch.nn.functional import normalize
 
 from memiml_core.classification.label_values import LabelPredictor
 from memiml_core.classification.memiml import MemimlClassifier
-from memiml_core.classification.network import Adapted, LabellerNetwork, Queries
-from memiml_core.classification.support import Support, class_means
+from memiml_core.classification.network import Adapted, LabellerNetwork, Placed, Queries
+from memiml_core.classification.support import class_means
 from memiml_core.config import ClassifierConfig
 from memiml_core.keys import KeyNetwork
 from memiml_core.memory import Reading
@@ -21,9 +21,9 @@ from memiml_core.steps import Steps
 class Prototypes(LabellerNetwork):
     """The nearest class mean. Nothing is trained."""
 
-    def _adapt(self, support: Support, points: Tensor, rows: list[int], second_order: bool) -> Steps[Adapted]:
+    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
         yield None
-        return Adapted({"means": normalize(class_means(points, support.targets))})
+        return Adapted({"means": normalize(class_means(task.points, task.support.targets))})
 
     def score(self, state: TaskState, queries: Queries) -> Tensor:
         return (10 * queries.points @ state.weights["means"].T).softmax(1)

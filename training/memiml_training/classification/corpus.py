@@ -7,6 +7,7 @@ from pathlib import Path
 from memiml_core.errors import InvalidInputError
 from memiml_training.classification.episodes import Episode, TaskSet
 from memiml_training.datasets import reviews, short_texts
+from memiml_training.datasets.keywords import keyword_splits
 from memiml_training.datasets.labelled import Splits
 from memiml_training.recipe import Source
 
@@ -16,6 +17,7 @@ _READERS: dict[str, Callable[[Path, Collection[str]], Splits]] = {
     "arsc_levels": reviews.read_arsc_levels,
     "arsc_domains": reviews.read_arsc_domains,
     "fdu_mtl": reviews.read_fdu_mtl,
+    "fdu_domains": reviews.read_fdu_domains,
     "intents": lambda folder, _: short_texts.read_intents(folder),
     "intent_pairs": lambda folder, _: short_texts.read_intent_pairs(folder),
     "huffpost": lambda folder, _: short_texts.read_huffpost(folder),
@@ -29,7 +31,13 @@ class Corpus:
         self.train: list[TaskSet] = []
         self.valid: list[TaskSet] = []
         for source in sources:
-            splits = _READERS[source.format](data / source.path, held_out)
+            splits = _READERS[source.format](data / source.path, set(held_out) - set(source.domains))
+            if source.domains:
+                splits = Splits([task for task in splits.train if task.name.split(".")[0] in source.domains], [])
+            if source.words:
+                splits = Splits([task.shortened(source.words) for task in splits.train], [])
+            if source.keywords:
+                splits = keyword_splits(splits)
             if (valid := TaskSet(source, splits.valid, _VALIDATION_PER_LABEL)).tasks:
                 self.valid.append(valid)
             if source.weight:

@@ -56,7 +56,7 @@ class ClassifierTrainer:
         def boost(name: str) -> float:
             if name.startswith("omega"):
                 return schedule.omega_rate / schedule.rate
-            is_scalar = weights[name].numel() <= 2 or name.startswith("theta.gate")
+            is_scalar = (weights[name].numel() <= 2 and "rate" not in name) or ("gate." in name and "axes" not in name)
             return schedule.scalar_rate / schedule.rate if is_scalar else 1.0
 
         def loss(_: int, rng: random.Random) -> Tensor:
@@ -75,7 +75,7 @@ class ClassifierTrainer:
     def _learn_base_classes(self, run: Run, network: Dmin, schedule: Schedule) -> None:
         """DMIN's supervised stage: a cosine classifier over every training label."""
         by_class: dict[tuple[str, str], list[str]] = {}
-        for tasks in self.corpus.train:
+        for tasks in (tasks for tasks in self.corpus.train if not tasks.source.keywords):
             for task in tasks.tasks:
                 for label, texts in task.texts.items():
                     by_class.setdefault((tasks.source.format, label), []).extend(texts)

@@ -24,6 +24,10 @@ class Task:
             texts.setdefault(label, []).append(text)
         return cls(name, dict(sorted(texts.items())))
 
+    def shortened(self, words: int) -> "Task":
+        rows = [(" ".join(text.split()[:words]), label) for label, texts in self.texts.items() for text in texts]
+        return Task.from_rows(self.name, rows)
+
     def __len__(self) -> int:
         return sum(map(len, self.texts.values()))
 

@@ -53,6 +53,12 @@ def read_fdu_mtl(folder: Path, held_out: Collection[str]) -> Splits:
     return _split(tasks, held_out)
 
 
+def read_fdu_domains(folder: Path, held_out: Collection[str]) -> Splits:
+    """Reviews labelled by product type. Half of each type are negative, so sentiment is at its most distracting."""
+    tasks = read_fdu_mtl(folder, held_out).train
+    return Splits([Task("domains", {task.name: [t for own in task.texts.values() for t in own] for task in tasks})], [])
+
+
 def _targets(folder: Path) -> list[str]:
     return [line.strip() for line in read_lines(folder / "workspace.target.list")]
 
