@@ -92,6 +92,12 @@ def test_identical_texts_with_different_labels_give_finite_scores(model):
     assert_close(scores(model, state, ["the lamp", "oslo"]), [{"a": 0.5, "b": 0.5}] * 2)
 
 
+@given(st.lists(st.integers(1, 3), min_size=2, max_size=40))
+def test_supports_of_mostly_single_examples_give_finite_scores(classifier, counts):
+    examples = [{"text": f"{TOPICS[n]} {k}", "label": n} for n, count in enumerate(counts) for k in range(count)]
+    assert sum(scores(classifier, classifier.adapt(examples), ["the lamp"])[0].values()) == pytest.approx(1, abs=1e-4)
+
+
 def test_one_label_is_too_few(classifier):
     with pytest.raises(TaskConflictError, match="at least two labels, and has 1"):
         classifier.predict(classifier.adapt(reviews(1)), TEXTS)

@@ -25,7 +25,8 @@ TICKETS = {
     ],
     "shipping": ["My parcel has not arrived.", "When will my order be delivered?", "The tracking number is wrong."],
 }
-ITEMS = ["kettle", "lamp", "guitar", "bicycle", "sofa", "laptop", "tent", "camera", "violin", "printer", "mattress", "helmet", "drill", "blender", "scarf"]
+ITEMS = ["kettle", "lamp", "guitar", "bicycle", "sofa", "laptop", "tent", "camera", "violin", "printer"]
+ITEMS += ["mattress", "helmet", "drill", "blender", "scarf"]
 WISHES = [
     ("I want to return my {}.", "Can I send back the {} that I bought?"),
     ("How much does the {} cost?", "What is the price of your {}?"),

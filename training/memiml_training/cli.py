@@ -65,6 +65,7 @@ def evaluate(
     dialogues: Annotated[
         int | None, typer.Option(min=1, help="Dialogues a speaker to score.", show_default="all")
     ] = None,
+    speakers: Annotated[int | None, typer.Option(min=2, help="Speakers to score.", show_default="all")] = None,
     cache: Annotated[Path | None, typer.Option(help="A folder that keeps a classifier's keys between runs.")] = None,
     device: Device = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
@@ -76,7 +77,7 @@ def evaluate(
         from memiml_training.evaluate import Evaluation
 
         parts: list[Any] = [part.value for part in untrained or ()]
-        table = Evaluation(data, benchmark or (), split, parts, dialogues, cache).of(
+        table = Evaluation(data, benchmark or (), split, parts, dialogues, speakers, cache).of(
             Bundle.open(bundle), choose_device(device)
         )
     typer.echo(json.dumps(table, indent=2) if as_json else markdown_table("benchmark", table))

@@ -25,13 +25,14 @@ class Evaluation:
     split: Split = "test"
     untrained: Collection[Part] = ()
     dialogues: int | None = None
+    speakers: int | None = None
     cache: Path | None = None
 
     def of(self, bundle: Bundle, device: torch.device) -> dict[str, Figures]:
         learner = load_learner(bundle, device, self.untrained)
         if isinstance(learner, DialogueLearner):
             personas = valid_half(self.data / "personachat", "report" if self.split == "test" else "tune")
-            return evaluate_generator(learner, personas, self.benchmarks or list(CONDITIONS), self.dialogues)
+            return evaluate_generator(learner, personas[: self.speakers], self.benchmarks or list(CONDITIONS), self.dialogues)
         assert isinstance(learner, ClassificationLearner)
         name = f"keys-{bundle.manifest.sha256['keys'][:12]}{'-untrained' * ('keys' in self.untrained)}.safetensors"
         path = self.cache / name if self.cache else None
