@@ -23,8 +23,8 @@ _RULER_GAIN = 4.0
 _HEAD_RATE = 7.0
 _HIGHEST_BETA = 0.7
 """Left free, β overfits the meta-training tasks and drops V̂ where unseen ones gain from it."""
-_SAME_TEXT = 0.15
-"""The squared distance over which a stored example stops deciding the answer by itself."""
+_SAME, _ALMOST_SAME = 0.004, 0.15
+"""Squared distances within which a stored example decides the answer by itself."""
 
 
 class ClassifierTheta(nn.Module):
@@ -105,9 +105,8 @@ class MemimlClassifier(LabellerNetwork):
         weights["marks"] = class_means(self.theta.measure(support.keys[rows]), targets)
         # The metric was fitted to these labels, so under it any support would look easy.
         plain = metric._replace(axes=metric.axes[:0])(support.keys[rows])
-        weights["difficulty"] = torch.cat(
-            [difficulty(plain, targets, errors[rows], multilabel), metric.scales[-1:]]
-        ).detach()
+        signs = difficulty(plain, targets, errors[rows], multilabel)
+        weights["difficulty"] = torch.cat([signs, metric.scales[-1:]]).detach()
         return Adapted(weights | self.omega.task_rows(points[rows], targets, support.kind), errors)
 
     def score(self, state: TaskState, queries: Queries) -> Tensor:
@@ -116,23 +115,24 @@ class MemimlClassifier(LabellerNetwork):
         shares = self.omega.neighbour_weights(queries.reading)
         closeness = torch.stack([1 - distances[:, 0] / 2, shares[:, 0]], dim=1)
         gate = self.theta.gate(torch.cat([weights["difficulty"].expand(len(features), -1), closeness], dim=1))
-        (head_weight, ruler_weight, value_sharpness), beta = (
-            gate[:, :3].exp().split(1, 1),
-            _HIGHEST_BETA * gate[:, 3:].sigmoid(),
-        )
+        head_weight, ruler_weight, value_sharpness = gate[:, :3].exp().split(1, 1)
         logits = head_weight * features @ weights["head"].T
         if state.kind == "classification":
-            logits = logits - ruler_weight * (
-                self.theta.measure(queries.keys)[:, None] - weights["marks"]
-            ).square().sum(2)
+            gaps = self.theta.measure(queries.keys)[:, None] - weights["marks"]
+            logits = logits - ruler_weight * gaps.square().sum(2)
         base = link(logits, state.kind)
         if self.config.beta == 1:
             return base
         imitated = self.omega.locally(state, queries).clamp(1e-7, 1 - 1e-7)
-        imitated = link(
-            value_sharpness * (imitated.logit() if state.kind == "multilabel" else imitated.log()), state.kind
-        )
-        mixed = torch.lerp(imitated, base, beta if self.config.beta is None else beta.new_tensor(self.config.beta))
-        # A text that was taught, or one worded almost like it, gets the label that it was given.
-        taught = (-distances / (_SAME_TEXT / 8)).softmax(1)[:, None] @ queries.values
-        return torch.lerp(mixed, taught[:, 0], 0.98 * (-((distances[:, :1] / _SAME_TEXT) ** 2)).exp())
+        value_logits = imitated.logit() if state.kind == "multilabel" else imitated.log()
+        beta = _HIGHEST_BETA * gate[:, 3:].sigmoid() if self.config.beta is None else self.config.beta
+        return _as_taught(torch.lerp(link(value_sharpness * value_logits, state.kind), base, beta), queries)
+
+
+def _as_taught(probabilities: Tensor, queries: Queries) -> Tensor:
+    """A text that was taught, or one worded almost like it, gets the label that it was given."""
+    distances = queries.reading.squared_distances
+    # The second term lets the very text outvote a crowd of near-duplicates that have another label.
+    votes = (-8 * distances / _ALMOST_SAME + 8 * (-((distances / _SAME) ** 2)).exp()).softmax(1)
+    share = 0.98 * (-((distances[:, :1] / _ALMOST_SAME) ** 2)).exp()
+    return torch.lerp(probabilities, (votes[:, None] @ queries.values)[:, 0], share)

@@ -98,6 +98,11 @@ def test_supports_of_mostly_single_examples_give_finite_scores(classifier, count
     assert sum(scores(classifier, classifier.adapt(examples), ["the lamp"])[0].values()) == pytest.approx(1, abs=1e-4)
 
 
+def test_a_multilabel_task_predicts_from_one_example(classifier):
+    state = classifier.adapt([{"text": "my dog", "labels": ["pets"]}])
+    assert classifier.predict(state, ["my dog"])[0].labels == ["pets"]
+
+
 def test_one_label_is_too_few(classifier):
     with pytest.raises(TaskConflictError, match="at least two labels, and has 1"):
         classifier.predict(classifier.adapt(reviews(1)), TEXTS)

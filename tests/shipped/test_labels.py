@@ -101,6 +101,16 @@ def test_a_correction_sticks_in_a_large_task_with_a_full_memory(shipped):
     assert labels(shipped, "large", [misjudged, *paraphrases, "How much is the kettle?"]) == ["8", "8", "8", "1"]
 
 
+def test_a_correction_outvotes_its_near_duplicates(shipped):
+    twins = [
+        f"Order 4471{number} has still not been delivered to my address, and I am tired of waiting."
+        for number in range(9)
+    ]
+    shipped.teach("twins", rows(TICKETS) + rows({"shipping": twins}))
+    shipped.teach("twins", [{"text": twins[0], "label": "bug"}])
+    assert labels(shipped, "twins", twins) == ["bug"] + ["shipping"] * 8
+
+
 def test_a_multilabel_task_gives_all_labels_or_none(shipped):
     examples = [{"text": text, "labels": [label]} for label, texts in TICKETS.items() for text in texts]
     shipped.teach(

@@ -35,8 +35,8 @@ def reply(shipped, task, text):
     ],
 )
 def test_replies_use_the_users_facts_and_way_of_writing(shipped, question, fact):
-    shipped.teach("sam", SAM)
-    answer = reply(shipped, "sam", question)
+    shipped.teach("welder", SAM)
+    answer = reply(shipped, "welder", question)
     assert fact in answer.lower()
     assert answer[0].isupper()
     assert " ." not in answer

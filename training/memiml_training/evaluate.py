@@ -32,7 +32,9 @@ class Evaluation:
         learner = load_learner(bundle, device, self.untrained)
         if isinstance(learner, DialogueLearner):
             personas = valid_half(self.data / "personachat", "report" if self.split == "test" else "tune")
-            return evaluate_generator(learner, personas[: self.speakers], self.benchmarks or list(CONDITIONS), self.dialogues)
+            return evaluate_generator(
+                learner, personas[: self.speakers], self.benchmarks or list(CONDITIONS), self.dialogues
+            )
         assert isinstance(learner, ClassificationLearner)
         name = f"keys-{bundle.manifest.sha256['keys'][:12]}{'-untrained' * ('keys' in self.untrained)}.safetensors"
         path = self.cache / name if self.cache else None
