@@ -1,14 +1,18 @@
 """Loads pretrained models and their tokenizers from the Hugging Face hub, or from a folder."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import snapshot_download
 from transformers import AttentionInterface, AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from memiml_core.config import BackboneConfig
 from memiml_core.errors import BackboneError
 from memiml_core.packing import ATTENTION_NAME, packed_attention
+
+_FILES = ["config.json", "model*.safetensors*", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt"]
 
 
 class Tokenizer:
@@ -55,10 +59,15 @@ def _load_model(auto_class: Any, config: BackboneConfig) -> Any:
 
 def fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:
     try:
-        return auto_class.from_pretrained(config.name, revision=config.revision, **options)
-    except (OSError, ValueError) as error:
+        folder = config.name
+        if not Path(folder).is_dir():
+            # Unlike `from_pretrained`, this asks the hub nothing once a pinned revision is cached whole.
+            folder = snapshot_download(config.name, revision=config.revision, allow_patterns=_FILES)
+        return auto_class.from_pretrained(folder, **options)
+    except Exception as error:  # The hub, its HTTP client and transformers share no base error.
+        cause = str(error).partition("\n")[0]
         raise BackboneError(
             f"Could not load the backbone {config.name!r}. It is downloaded from huggingface.co on first "
             "use: check the network connection, or point HF_HOME at a cache that holds it. "
-            f"Cause: {str(error).splitlines()[0]}"
+            f"Cause: {type(error).__name__}: {cause}"
         ) from error
