@@ -42,7 +42,7 @@ def update_gaps(histories: Mapping[str, Sequence[Sequence[Figures]]], path: Path
             panel.plot(steps, losses, "--" if curve.endswith("before") else "-", color=colour, label=curve)
         panel.set(title=name, xlabel="Meta-training step")
     panels[0].set_ylabel("Query loss")
-    panels[-1].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     figure.savefig(path, dpi=90)
 
 

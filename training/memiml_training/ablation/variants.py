@@ -29,6 +29,13 @@ class Prototypes(LabellerNetwork):
         return (10 * queries.points @ state.weights["means"].T).softmax(1)
 
 
+class EmbeddingPrototypes(Prototypes):
+    """Without the readout, which hurts on new label sets unless something gates it."""
+
+    def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
+        return (torch.arange(self.keys.size) < self.keys.width).to(keys)
+
+
 class RandomReading(MemimlClassifier):
     """Reads slots at random instead of the nearest."""
 
@@ -61,11 +68,14 @@ class Variant:
     trained: bool = True
 
 
-PLAIN_PROTOTYPES = Variant({"whitening": False}, Prototypes, trained=False)
+_PROTOTYPES = {
+    "Prototypes": Variant({"whitening": False}, Prototypes, trained=False),
+    "Prototypes on the embedding alone": Variant({"whitening": False}, EmbeddingPrototypes, trained=False),
+    "Prototypes under the task metric": Variant({}, Prototypes, trained=False),
+}
 MEMIML_VARIANTS = {
     "MemIML": Variant(),
-    "Prototypes": PLAIN_PROTOTYPES,
-    "Prototypes under the task metric": Variant({}, Prototypes, trained=False),
+    **_PROTOTYPES,
     "Fine-tuning the head, no meta-training": Variant({"beta": 1}, trained=False),
     "MAML": Variant({"beta": 1}),
     "No similarity search": Variant(network=RandomReading),
@@ -78,6 +88,5 @@ DMIN_VARIANTS = {
     "DMIN, 1 iteration": Variant({"iterations": 1}),
     "No DMM": Variant({"dynamic_memory": False}),
     "No QIM": Variant({"query_induction": False}),
-    "Prototypes": PLAIN_PROTOTYPES,
-    "Prototypes under the task metric": Variant({}, Prototypes, trained=False),
+    **_PROTOTYPES,
 }
