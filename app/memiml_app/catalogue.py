@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any, get_args
 
 import torch
@@ -39,9 +41,9 @@ class Catalogue:
     def serving(self, kind: Kind) -> list[str]:
         return [name for name, bundle in self._bundles.items() if kind in kinds_of(bundle.manifest.model)]
 
-    def load_defaults(self) -> None:
+    async def load_defaults(self) -> None:
         for name in dict.fromkeys([*self._given, *self._defaults.values()]):
-            self._load(name)
+            await self._load(name)
 
     def name(self, kind: Kind, model: str | None) -> str:
         return model or self._defaults.get(kind, "")
@@ -55,10 +57,23 @@ class Catalogue:
             )
         if name not in self._learners:
             async with self._loading:
-                await asyncio.to_thread(self._load, name)
+                await self._load(name)
         return self._learners[name]
 
-    def _load(self, name: str) -> None:
-        if name not in self._learners:
-            _log.info("Loading the model %r on %s. Its backbones download on first use.", name, self._device)
-            self._learners[name] = load_learner(self._bundles[name], self._device)
+    async def _load(self, name: str) -> None:
+        if name in self._learners:
+            return
+        _log.info("Loading the model %r on %s. Its backbones download on first use.", name, self._device)
+        loaded: Future[Learner[Any]] = Future()
+        loaded.set_running_or_notify_cancel()
+
+        def load() -> None:
+            try:
+                loaded.set_result(load_learner(self._bundles[name], self._device))
+            except Exception as error:
+                loaded.set_exception(error)
+
+        # A thread that has run torch keeps an OpenMP team until it ends, and a second team on the same cores
+        # halves the model thread's speed. So loading gets a thread that ends.
+        threading.Thread(target=load, name="loading", daemon=True).start()
+        self._learners[name] = await asyncio.wrap_future(loaded)

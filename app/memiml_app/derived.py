@@ -48,6 +48,7 @@ def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:
     return Rebuilt(state, seal(state.to_tensors(), state_tag(learner, snapshot.record)), fresh)
 
 
-def restore(learner: Learner[Any], record: Record, blob: bytes | None) -> TaskState | None:
+def restore(learner: Learner[Any], record: Record, blob: bytes | None) -> Steps[TaskState | None]:
     tensors = unseal(blob, state_tag(learner, record))
+    yield None
     return TaskState.from_tensors(tensors, learner.device) if tensors else None

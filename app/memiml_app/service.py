@@ -41,7 +41,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
                 "--appendfsync always --maxmemory-policy noeviction`, or pass --disposable if the data may be lost."
             )
         _log.info("Tasks are kept in %s.", "Redis" if settings.redis_url else settings.data_dir)
-        catalogue.load_defaults()
+        await catalogue.load_defaults()
         states = States(store, catalogue, scheduler, StateCache(int(settings.cache_mb * 2**20)))
         yield Service(store, catalogue, scheduler, states, Teaching(store, catalogue, scheduler, states))
     finally:

@@ -47,7 +47,7 @@ class States:
         return found
 
     async def _load(self, ref: TaskRef, record: Record, learner: Learner[Any]) -> Adapted:
-        state = await asyncio.to_thread(derived.restore, learner, record, await self._store.load_state(ref))
+        state = await self._scheduler.submit(derived.restore(learner, record, await self._store.load_state(ref)))
         is_current = True
         if state is None:
             snapshot = self.existing(ref, await self._store.snapshot(ref))
