@@ -44,7 +44,7 @@ def _model_card(recipe: Recipe, run: Run) -> str:
         f"A MemIML bundle of the method `{recipe.model.method}`, written by `memiml-train fit`. It holds only the "
         f"trained weights, and builds on {' and '.join(f'`{backbone.name}`' for backbone in backbones)}.",
         f"## Data\n\n{', '.join(f'`{path}`' for path in paths)}. Each set's own terms apply.",
-        "## Validation\n\nMeasured during training, on texts that were not trained on.",
+        "## Validation\n\nMeasured during training, on each source's validation split.",
     ]
     for stage, history in run.history.items():
         rows = {f"{figures['step']:.0f}": {k: v for k, v in figures.items() if k != "step"} for figures in history}
