@@ -17,19 +17,23 @@ def leave_one_out_cosines(points: Tensor, targets: Tensor) -> Tensor:
     return (dots - targets * points.square().sum(1, keepdim=True)) / squared_norms.clamp(min=1e-2).sqrt()
 
 
+def agreement(cosines: Tensor, targets: Tensor) -> Tensor:
+    """The mean probability that leave-one-out cosines give to the right labels."""
+    return ((10 * cosines).softmax(1) * targets).sum() / targets.sum().clamp(min=1)
+
+
+def task_shape(targets: Tensor, multilabel: bool) -> Tensor:
+    """The ways, shots and kind. Larger tasks than meta-training draws are treated as its largest."""
+    counts = targets.sum(0)
+    ways, shots = (math.log(min(size, 150)) / 2 for size in (len(counts), counts.mean().item()))
+    return targets.new_tensor([ways, shots, float(multilabel)])
+
+
 def difficulty(points: Tensor, targets: Tensor, errors: Tensor, multilabel: bool) -> Tensor:
     """Figures of about unit size, from which θ sets its confidence and β."""
-    counts = targets.sum(0)
     similarity, rows = (points[:_MOST_PROBES] @ points.T).fill_diagonal_(-1).max(1)
     neighbours_agree = (targets[: len(rows)] * targets[rows]).sum() / targets[: len(rows)].sum().clamp(min=1)
     cosines = leave_one_out_cosines(points, targets)
-    means_agree = ((10 * cosines).softmax(1) * targets).sum() / counts.sum().clamp(min=1)
-    own_cosine = (cosines * targets).sum() / counts.sum().clamp(min=1)
-    measured = torch.stack([neighbours_agree, means_agree, own_cosine, similarity.mean(), errors.mean()])
-    # Larger tasks than meta-training draws are treated as its largest.
-    sizes = [
-        math.log(min(len(counts), 150)) / 2,
-        math.log(min(counts.mean().item(), 150)) / 2,
-        float(multilabel),
-    ]
-    return torch.cat([2 * measured, measured.new_tensor(sizes)])
+    own_cosine = (cosines * targets).sum() / targets.sum().clamp(min=1)
+    measured = [neighbours_agree, agreement(cosines, targets), own_cosine, similarity.mean(), errors.mean()]
+    return torch.cat([2 * torch.stack(measured), task_shape(targets, multilabel)])

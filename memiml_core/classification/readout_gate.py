@@ -1,12 +1,10 @@
 """How much of a key's readout a task should heed."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from memiml_core.classification.difficulty import leave_one_out_cosines
+from memiml_core.classification.difficulty import agreement, leave_one_out_cosines, task_shape
 from memiml_core.classification.support import class_means
 from memiml_core.keys import KeyNetwork
 
@@ -46,7 +44,6 @@ class ReadoutGate(nn.Module):
         signs = list((torch.stack(spreads) + 0.01).log() / 2 + 1)
         for part in keys.split(self._sizes, dim=1):
             cosines = leave_one_out_cosines(normalize(part - part.mean(0), eps=1e-3), targets)
-            signs.append(2 * ((10 * cosines).softmax(1) * targets).sum() / counts.sum())
-        sizes = [math.log(min(len(counts), 150)) / 2, math.log(min(counts.mean().item(), 150)) / 2, float(multilabel)]
-        gain = 1.5 * self.layers(torch.cat([torch.stack(signs), keys.new_tensor(sizes)])).sigmoid()
+            signs.append(2 * agreement(cosines, targets))
+        gain = 1.5 * self.layers(torch.cat([torch.stack(signs), task_shape(targets, multilabel)])).sigmoid()
         return torch.cat([keys.new_ones(self._sizes[0]), gain.expand(self._sizes[1])])
