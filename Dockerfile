@@ -6,8 +6,8 @@ WORKDIR /src
 COPY . .
 RUN bash docker/install "$FLAVOUR" /opt/memiml
 
-FROM python:3.11-slim-bookworm
-RUN useradd --uid 10001 --create-home memiml && install -d -o memiml -g memiml /data /models
+FROM python:3.11-slim-bookworm AS base
+RUN useradd --uid 10001 --create-home memiml && install -d -o memiml -g memiml /data /models /opt/models
 COPY --from=build /opt/memiml /opt/memiml
 # Listening beyond loopback makes the service insist on MEMIML_API_KEYS.
 ENV PATH=/opt/memiml/bin:$PATH \
@@ -23,3 +23,11 @@ HEALTHCHECK --interval=15s --timeout=10s --start-period=10m \
     CMD ["python", "-c", "import os, urllib.request; urllib.request.urlopen(f'http://127.0.0.1:{os.environ[\"MEMIML_PORT\"]}/ready', timeout=8)"]
 ENTRYPOINT ["memiml"]
 CMD ["serve"]
+
+# With the shipped models' backbones built in, for a host with no network.
+FROM base AS offline
+ENV HF_HOME=/opt/models
+RUN memiml download
+ENV HF_HUB_OFFLINE=1
+
+FROM base AS online

@@ -4,5 +4,8 @@ services:
     build:
       args:
         FLAVOUR: cpu
-    image: memiml:cpu
-    deploy: !reset null
+    image: memiml:cpu-${MEMIML_IMAGE:-online}
+    deploy:
+      # Each replica uses every core, so on one machine a second adds availability and no speed.
+      replicas: ${MEMIML_REPLICAS:-1}
+      resources: !reset null

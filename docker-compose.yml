@@ -1,19 +1,39 @@
-# The service on one GPU, with a durable Redis. docs/deployment.md has the commands.
+# Replicas on one GPU behind nginx, with a durable Redis. docs/deployment.md has the commands.
+x-service: &service
+  restart: unless-stopped
+  logging:
+    driver: local # It rotates its files.
+
 services:
-  memiml:
-    build:
-      context: .
-      args:
-        FLAVOUR: cuda
-    image: memiml:cuda
-    pull_policy: build
-    init: true
-    restart: unless-stopped
-    stop_grace_period: 1m
+  nginx:
+    <<: *service
+    image: nginx:1.28-alpine
     ports:
       - "${MEMIML_PUBLISH:-127.0.0.1:8000}:8000"
+    volumes:
+      - ./docker/nginx.conf:/etc/nginx/nginx.conf:ro
+      - ./docker/listen.conf:/etc/nginx/listen.conf:ro
+      - ./docker/replicas.conf:/etc/nginx/replicas.conf:ro
+    stop_grace_period: 1m
+    depends_on:
+      memiml:
+        condition: service_healthy
+
+  memiml:
+    <<: *service
+    build:
+      context: .
+      target: ${MEMIML_IMAGE:-online}
+      args:
+        FLAVOUR: cuda
+    image: memiml:cuda-${MEMIML_IMAGE:-online}
+    pull_policy: build
+    init: true
+    stop_grace_period: 1m
     environment:
       MEMIML_API_KEYS: ${MEMIML_API_KEYS:?set it to tenant:secret}
+      MEMIML_PREDICT_KEYS: ${MEMIML_PREDICT_KEYS:-}
+      MEMIML_LOG_REQUESTS: "true"
       MEMIML_REDIS_URL: redis://:${REDIS_PASSWORD:?set it to letters and digits}@redis:6379/0
     volumes:
       - models:/models
@@ -21,6 +41,7 @@ services:
       redis:
         condition: service_healthy
     deploy:
+      replicas: ${MEMIML_REPLICAS:-2}
       resources:
         reservations:
           devices:
@@ -29,8 +50,8 @@ services:
               capabilities: [gpu]
 
   redis:
+    <<: *service
     image: redis:7.4-alpine
-    restart: unless-stopped
     command:
       - redis-server
       - --appendonly

@@ -7,7 +7,7 @@
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from memiml_core.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
 
@@ -24,10 +24,12 @@ __all__ = [
 ]
 
 
-def load_bundle(source: str | Path, device: str = "auto") -> "Learner[Any]":
+def load_bundle(
+    source: str | Path, device: str = "auto", precision: Literal["auto", "fp32"] = "auto"
+) -> "Learner[Any]":
     """Loads a shipped model by its name, or any bundle by its folder. Backbones download on first use."""
     # Imported here, so that the package's data types cost no import of torch.
     from memiml_core.bundle import Bundle
     from memiml_core.models import choose_device, load_learner
 
-    return load_learner(Bundle.open(source), choose_device(device))
+    return load_learner(Bundle.open(source), choose_device(device), precision=precision)

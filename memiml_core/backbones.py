@@ -1,12 +1,13 @@
 """Loads pretrained models and their tokenizers from the Hugging Face hub, or from a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
-from transformers import AttentionInterface, AutoModel, AutoModelForCausalLM, AutoTokenizer
+from transformers import AttentionInterface, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from memiml_core.config import BackboneConfig
 from memiml_core.errors import BackboneError
@@ -37,9 +38,10 @@ class Tokenizer:
         return text
 
     def vocabulary(self, size: int) -> list[str]:
-        """The text of each id below `size`. Special and unused ids have none."""
-        texts: list[str] = self._backend.decode_batch([[id] for id in range(size)], skip_special_tokens=True)
-        return texts
+        """The text that each id below `size` adds to a word before it. Special and unused ids add none."""
+        word = self.encode("a")
+        texts = self._backend.decode_batch([[*word, id] for id in range(size)], skip_special_tokens=True)
+        return [text.lstrip()[1:] for text in texts]
 
 
 def load_encoder(config: BackboneConfig) -> Any:
@@ -52,18 +54,33 @@ def load_language_model(config: BackboneConfig) -> Any:
     return _load_model(AutoModelForCausalLM, config)
 
 
+def load_encoder_decoder(config: BackboneConfig) -> Any:
+    return fetch(AutoModelForSeq2SeqLM, config, use_safetensors=True, dtype=torch.float32)
+
+
 def _load_model(auto_class: Any, config: BackboneConfig) -> Any:
     AttentionInterface.register(ATTENTION_NAME, packed_attention)
     return fetch(auto_class, config, use_safetensors=True, dtype=torch.float32, attn_implementation=ATTENTION_NAME)
 
 
 def fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:
-    try:
-        folder = config.name
-        if not Path(folder).is_dir():
-            # Unlike `from_pretrained`, this asks the hub nothing once a pinned revision is cached whole.
-            folder = snapshot_download(config.name, revision=config.revision, allow_patterns=_FILES)
+    folder = download(config)
+    with _explained(config):
         return auto_class.from_pretrained(folder, **options)
+
+
+def download(config: BackboneConfig) -> str:
+    """The backbone's folder. Unlike `from_pretrained`, it asks the hub nothing once a pinned revision is cached."""
+    if Path(config.name).is_dir():
+        return config.name
+    with _explained(config):
+        return snapshot_download(config.name, revision=config.revision, allow_patterns=_FILES)
+
+
+@contextmanager
+def _explained(config: BackboneConfig) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # The hub, its HTTP client and transformers share no base error.
         cause = str(error).partition("\n")[0]
         raise BackboneError(

@@ -14,7 +14,7 @@ from typing import Literal
 import safetensors.torch
 import torch
 from pydantic import ValidationError
-from torch import nn
+from torch import Tensor, nn
 
 from memiml_core.config import Frozen, ModelConfig
 from memiml_core.errors import BundleError
@@ -55,7 +55,7 @@ class Bundle:
             cause = describe_errors(error.errors()) if isinstance(error, ValidationError) else error
             raise BundleError(f"The bundle {folder} has an invalid config.json: {cause}") from error
 
-    def load_into(self, module: nn.Module, part: Part) -> None:
+    def weights(self, part: Part) -> dict[str, Tensor]:
         path = self.folder / f"{part}.safetensors"
         try:
             content = path.read_bytes()
@@ -63,11 +63,16 @@ class Bundle:
             raise BundleError(f"Cannot read {path}: {error.strerror}. Copy the bundle again.") from error
         if hashlib.sha256(content).hexdigest() != self.manifest.sha256.get(part):
             raise BundleError(f"{path} is corrupt: it does not match its checksum. Copy the bundle again.")
-        weights, wanted = safetensors.torch.load(content), trained_weights(module)
-        if {name: w.shape for name, w in weights.items()} != {name: w.shape for name, w in wanted.items()}:
-            raise BundleError(f"{path} does not hold the weights of the model that its config describes.")
-        for name, parameter in wanted.items():
-            parameter.data.copy_(weights[name])
+        return safetensors.torch.load(content)
+
+    def load_into(self, module: nn.Module, part: Part, whole: bool = True) -> None:
+        """Unless `whole`, the module may have further weights, which stay as they are."""
+        weights, wanted = self.weights(part), trained_weights(module)
+        shapes = {name: w.shape for name, w in wanted.items() if whole or name in weights}
+        if {name: w.shape for name, w in weights.items()} != shapes:
+            raise BundleError(f"{self.folder / part}.safetensors does not hold the weights of the model described.")
+        for name, weight in weights.items():
+            wanted[name].data.copy_(weight)
 
 
 def write_bundle(folder: Path, config: ModelConfig, parts: Mapping[Part, nn.Module], dtype: torch.dtype) -> Bundle:

@@ -63,6 +63,10 @@ class MethodConfig(Frozen):
     imitation: ImitationConfig = ImitationConfig()
     inner_loop: InnerLoopConfig = InnerLoopConfig()
 
+    @property
+    def backbones(self) -> list[BackboneConfig]:
+        return [self.keys.backbone]
+
 
 class LabellerConfig(MethodConfig):
     """What every classification method is told."""
@@ -108,12 +112,29 @@ class DminConfig(LabellerConfig):
 class GeneratorConfig(MethodConfig):
     method: Literal["generator"] = "generator"
     language_model: BackboneConfig
+    architecture: Literal["causal", "encoder-decoder"] = "causal"
+    adapts: Literal["head", "lora"] = "head"
+    """The weights of the inner loop. With `lora`, tasks cannot share a forward pass."""
+    beams: int = Field(default=1, ge=1, le=8)
+    """For requests that neither sample nor give their own number."""
     value_size: PositiveInt = 256
     head_rank: PositiveInt = 64
     context_tokens: PositiveInt = 128
     """The most recent tokens of a conversation that a reply is conditioned on."""
     quote_lines: bool = True
     """Whether the lines that a query retrieves also enter the prompt as text."""
+    most_quotes: PositiveInt | None = None
+    """How many of them do. By default all."""
+    hints: NonNegativeInt = 0
+    """How many of the nearest stand right before the reply, each marked with how near it is."""
+
+    @property
+    def backbones(self) -> list[BackboneConfig]:
+        return [self.keys.backbone, self.language_model]
+
+    @property
+    def quote_count(self) -> int:
+        return (self.most_quotes or self.memory.neighbours) if self.quote_lines else 0
 
 
 AnyLabellerConfig = ClassifierConfig | FineTunedConfig | DminConfig

@@ -51,7 +51,8 @@ class ValuePredictor(nn.Module):
     ) -> Tensor:
         """V̂ (Eq. 4): ω's output for each query after gradient descent on its own neighbours (Eq. 3).
 
-        Shapes: `queries` [Q, d], `keys` [Q, N, d], `values` [Q, N, v], `weights` [Q, N]. `link` picks
+        Shapes: `queries` [Q, d], `keys` [Q, N, d], `values` [Q, N, v], `weights` [Q, N]. `output` is shared,
+        or has a layer for each query. `link` picks
         L^rec, whose gradient is `link(output) - value`: softmax for cross-entropy, sigmoid for its binary
         form, the identity for half the squared error.
 
@@ -67,7 +68,7 @@ class ValuePredictor(nn.Module):
 
         def predict(rows: slice) -> tuple[Tensor, Tensor]:
             hidden = self.gain * torch.baddbmm(start[:, rows], gram[:, rows], first).tanh()
-            return hidden, link(linear(hidden, *output) + (hidden @ met.mT + 1) @ second)
+            return hidden, link(hidden @ output.weight.mT + output.bias[..., None, :] + (hidden @ met.mT + 1) @ second)
 
         for _ in range(self.config.steps):
             hidden, predicted = predict(slice(-1))

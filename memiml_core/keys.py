@@ -9,8 +9,8 @@ from torch.nn.functional import normalize
 
 from memiml_core.backbones import Tokenizer, load_encoder
 from memiml_core.config import KeyConfig
-from memiml_core.linear import add_lora
-from memiml_core.packing import Span, positions
+from memiml_core.lora import add_lora
+from memiml_core.packing import Span, packed
 
 Tokens = list[int]
 
@@ -44,7 +44,10 @@ class KeyNetwork(nn.Module):
         }
         self._closing = [self.tokenizer.pretrained.sep_token_id]
         # RoBERTa-style models number positions from after their padding index.
-        self._first_position: int = getattr(self.encoder.embeddings, "padding_idx", -1) + 1
+        self.first_position: int = getattr(self.encoder.embeddings, "padding_idx", -1) + 1
+        self.form = "fp32"
+        self.exported: Callable[[Sequence[Tokens]], list[Tensor]] | None = None
+        """A faster form of the encoder, whose states are the same to the last bit in any batch."""
 
     def windows(self, text: str, prefix: str | None = None) -> list[Tokens]:
         """The text as one or more inputs of nearly equal length, each within the encoder's reach."""
@@ -59,11 +62,13 @@ class KeyNetwork(nn.Module):
 
     def states(self, inputs: Sequence[Tokens], encoder: Callable[..., Any] | None = None) -> list[Tensor]:
         """The last layer's token states, [length, width] for each input. `encoder` stands in for ours."""
+        if self.exported and not encoder:
+            return self.exported(inputs)
         order = sorted(range(len(inputs)), key=lambda i: len(inputs[i]))
-        spans = [Span(len(inputs[i]), self._first_position) for i in order]
+        spans = [Span(len(inputs[i]), self.first_position) for i in order]
         ids = torch.tensor([[token for i in order for token in inputs[i]]], device=self.centre.device)
-        packed = (encoder or self.encoder)(input_ids=ids, position_ids=positions(spans, ids.device), spans=spans)
-        pieces = packed.last_hidden_state[0].float().split([span.length for span in spans])
+        output = (encoder or self.encoder)(input_ids=ids, **packed(spans, ids.device))
+        pieces = output.last_hidden_state[0].float().split([span.length for span in spans])
         by_input = dict(zip(order, pieces, strict=True))
         return [by_input[i] for i in range(len(inputs))]
 

@@ -6,6 +6,7 @@ its scheduler, and stores what they return.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -18,7 +19,7 @@ from memiml_core.keys import KeyNetwork, Tokens
 from memiml_core.memory import Memory, Reading
 from memiml_core.predictions import Evidence, Options
 from memiml_core.state import TaskState
-from memiml_core.steps import Steps, call, run
+from memiml_core.steps import Steps, call, gather, run
 
 P = TypeVar("P")
 Features = dict[str, Tensor]
@@ -27,7 +28,8 @@ Query = str | Sequence[Message]
 
 _TEXT: TypeAdapter[str] = TypeAdapter(Text)
 _MESSAGES: TypeAdapter[tuple[Message, ...]] = TypeAdapter(Messages)
-_CALL_TOKENS = 512
+_CALL_TOKENS = 768
+_EXAMPLES_AT_ONCE = 48
 
 
 class Learner(ABC, Generic[P]):
@@ -46,7 +48,7 @@ class Learner(ABC, Generic[P]):
         support = support_set(examples)
         self.check(support)
         kind = support[0].kind if support else self.kinds[0]
-        return run(self.learn(kind, support, [run(self.encode(example)) for example in support]))
+        return run(self.learn(kind, support, run(self.encode_all(support))))
 
     def predict(
         self, state: TaskState, queries: Sequence[Query | Sequence[Mapping[str, str]]], **options: Any
@@ -73,9 +75,12 @@ class Learner(ABC, Generic[P]):
         order = sorted(range(len(examples)), key=lambda i: (examples[i].digest, examples[i].identity))
         return (yield from self._learn([examples[i] for i in order], [features[i] for i in order]))
 
+    def encode_all(self, examples: Sequence[Example]) -> Steps[list[Features]]:
+        return gather(map(self.encode, examples), _EXAMPLES_AT_ONCE, _CALL_TOKENS)
+
     @abstractmethod
     def encode(self, example: Example) -> Steps[Features]:
-        """An example's features. It shares no batch, as a change in rounding could flip an eviction."""
+        """An example's features. They must not vary by a bit with its batch, or rounding could flip an eviction."""
 
     @abstractmethod
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[P]]: ...
@@ -85,10 +90,22 @@ class Learner(ABC, Generic[P]):
 
     def _query_keys(self, inputs: Sequence[Tokens]) -> Steps[Tensor]:
         """Keys for query texts, in calls that a scheduler can merge with other requests'."""
+        order = sorted(range(len(inputs)), key=lambda row: len(inputs[row]))
         keys: list[Tensor] = []
-        for batch in in_batches(inputs):
+        for batch in in_batches([inputs[row] for row in order]):
             keys += yield from call(self.keys.rows, batch, sum(map(len, batch)))
-        return torch.stack(keys)
+        return torch.stack([key for _, key in sorted(zip(order, keys, strict=True), key=itemgetter(0))])
+
+    def _support_states(self, inputs: Sequence[Tokens]) -> Steps[list[Tensor]]:
+        """Token states for one example's texts. They share a batch with others only where that changes nothing."""
+        states: list[Tensor] = []
+        for batch in in_batches(inputs):
+            if self.keys.exported:
+                states += yield from call(self.keys.states, batch, sum(map(len, batch)))
+            else:
+                states += self.keys.states(batch)
+                yield None
+        return states
 
     def _stack(self, features: Sequence[Features], name: str) -> Tensor:
         return torch.cat([own[name].to(self.device) for own in features]).float()

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import faiss
-import torch
 from torch import Tensor
 
 from memiml_core.diversity import select_slots
+from memiml_core.search import index_of
 from memiml_core.steps import Steps
 
 
@@ -37,8 +36,7 @@ class Memory:
 
     def __init__(self, slots: Sequence[Slot], keys: Tensor, **columns: Tensor) -> None:
         self.slots, self.keys, self.columns = tuple(slots), keys, columns
-        self._index = faiss.IndexFlatL2(keys.shape[1])
-        self._index.add(keys.detach().cpu().numpy())
+        self._search = index_of(keys)
 
     @classmethod
     def write(
@@ -54,5 +52,5 @@ class Memory:
         """The nearest slots by Euclidean distance. The memory must not be empty."""
         # Asked for more rows than it has, FAISS pads with -1, which would index the last slot.
         count = min(neighbours, len(self.slots))
-        distances, rows = self._index.search(queries.detach().cpu().numpy(), count)
-        return Reading(torch.from_numpy(rows).to(queries.device), torch.from_numpy(distances).to(queries))
+        distances, rows = self._search(queries, count)
+        return Reading(rows, distances)

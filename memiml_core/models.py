@@ -1,6 +1,7 @@
 """Builds the network that a config describes, and turns a bundle into a learner."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar, get_args
 from weakref import WeakValueDictionary
@@ -19,14 +20,15 @@ from memiml_core.dialogue.learner import DialogueLearner
 from memiml_core.dialogue.network import GeneratorNetwork
 from memiml_core.errors import InvalidInputError
 from memiml_core.examples import Kind
+from memiml_core.fast.freezing import Precision, freeze_keys, freeze_language_model
 from memiml_core.keys import KeyNetwork
 from memiml_core.learner import Learner
-from memiml_core.linear import merge_lora
+from memiml_core.search import gpu_search
 
 Network = LabellerNetwork | GeneratorNetwork
 T = TypeVar("T")
 
-DERIVED_FORMAT = 1
+DERIVED_FORMAT = 2
 """Raise it with any change to how features or states are computed or laid out: stored ones are then rebuilt."""
 
 _NETWORKS: dict[str, Any] = {
@@ -35,6 +37,7 @@ _NETWORKS: dict[str, Any] = {
     "fine-tuned": FineTunedClassifier,
     "generator": GeneratorNetwork,
 }
+_log = logging.getLogger("memiml")
 _loaded_keys: WeakValueDictionary[object, KeyNetwork] = WeakValueDictionary()
 
 
@@ -54,27 +57,35 @@ def parts_of(network: Network) -> dict[Part, nn.Module]:
     return {part: getattr(network, part) for part in get_args(Part) if hasattr(network, part)}
 
 
-def load_learner(bundle: Bundle, device: torch.device, untrained: Collection[Part] = ()) -> Learner[Any]:
+def load_learner(
+    bundle: Bundle, device: torch.device, untrained: Collection[Part] = (), precision: Precision = "auto"
+) -> Learner[Any]:
     """The bundle's model, frozen for serving. `untrained` parts keep their initial values, for comparison."""
     config = bundle.manifest.model
 
-    def prepare(module: nn.Module, part: Part) -> None:
+    def load(module: nn.Module, part: Part) -> None:
         if part not in untrained:
             bundle.load_into(module, part)
-        merge_lora(module.to(device))
         module.requires_grad_(False).eval()
 
     # Bundles with the same key network share one copy of it.
-    identity = config.keys, bundle.manifest.sha256["keys"], "keys" in untrained, device
+    identity = config.keys, bundle.manifest.sha256["keys"], "keys" in untrained, device, precision
     if (keys := _loaded_keys.get(identity)) is None:
         keys = _seeded(0, lambda: KeyNetwork(config.keys))
-        prepare(keys, "keys")
+        load(keys, "keys")
+        keys.form = freeze_keys(keys, device, precision)
         _loaded_keys[identity] = keys
-    network = build_network(config, keys=keys)
+    network, forms = build_network(config, keys=keys), [keys.form]
     for part, module in parts_of(network).items():
         if part != "keys":
-            prepare(module, part)
-    described = repr((DERIVED_FORMAT, bundle.manifest.model_dump_json(), sorted(untrained)))
+            load(module, part)
+    if isinstance(network, GeneratorNetwork) and network.config.adapts == "head":
+        forms.append(freeze_language_model(network.theta.model, device, precision))
+    network.to(device)
+    if device.type == "cuda":
+        gpu_search(device)
+    _log.info("The model %r runs on %s in %s.", config.name, device, " and ".join(dict.fromkeys(forms)))
+    described = repr((DERIVED_FORMAT, bundle.manifest.model_dump_json(), sorted(untrained), forms))
     fingerprint = hashlib.sha256(described.encode()).hexdigest()[:16]
     if isinstance(network, GeneratorNetwork):
         return DialogueLearner(network, fingerprint)
@@ -91,7 +102,7 @@ def choose_device(name: str) -> torch.device:
         raise InvalidInputError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InvalidInputError(f"This machine, or this build of torch, has no device {name!r}. Use cpu or auto.")
-    return device
+    return torch.device("cuda", device.index or 0) if device.type == "cuda" else device
 
 
 def _seeded(seed: int, build: Callable[[], T]) -> T:

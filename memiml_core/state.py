@@ -10,7 +10,7 @@ from torch import Tensor
 from memiml_core.examples import Kind
 from memiml_core.memory import Memory, Slot
 
-_OBJECT_BYTES = 4096
+_OBJECT_BYTES = 12_000
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,7 @@ class TaskState:
         """About how much memory it takes."""
         size = _OBJECT_BYTES + sum(tensor.nbytes for tensor in self.weights.values())
         if memory := self.memory:
-            # The index holds a second copy of the keys.
-            size += 2 * memory.keys.nbytes + sum(column.nbytes for column in memory.columns.values())
+            size += memory.keys.nbytes + sum(column.nbytes for column in memory.columns.values())
             size += sum(sys.getsizeof(part) for slot in memory.slots for part in (slot, *slot))
         return size
 

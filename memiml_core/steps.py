@@ -20,20 +20,20 @@ class Call:
 
     function: Callable[[Sequence[Any]], Sequence[Any]]
     items: Sequence[Any]
-    tokens: int
-    """The cost, for whoever sizes batches."""
+    cost: int
+    """For whoever sizes batches. The unit is one token through the key network."""
 
 
 Steps = Generator[Call | None, Any, T]
 
 
-def call(function: Callable[[Sequence[Item]], Sequence[T]], items: Sequence[Item], tokens: int) -> Steps[list[T]]:
-    return list((yield Call(function, items, tokens)))
+def call(function: Callable[[Sequence[Item]], Sequence[T]], items: Sequence[Item], cost: int) -> Steps[list[T]]:
+    return list((yield Call(function, items, cost)))
 
 
 def merge(calls: Sequence[Call]) -> Call:
     """One call that does the work of several to the same function."""
-    return Call(calls[0].function, [item for c in calls for item in c.items], sum(c.tokens for c in calls))
+    return Call(calls[0].function, [item for c in calls for item in c.items], sum(c.cost for c in calls))
 
 
 def share_out(calls: Sequence[Call], results: Sequence[Any]) -> list[list[Any]]:
@@ -42,8 +42,8 @@ def share_out(calls: Sequence[Call], results: Sequence[Any]) -> list[list[Any]]:
     return [list(islice(remaining, len(c.items))) for c in calls]
 
 
-def gather(jobs: Iterable[Steps[T]], width: int, tokens: int) -> Steps[list[T]]:
-    """Runs up to `width` jobs side by side, merging their calls into ones of about `tokens`."""
+def gather(jobs: Iterable[Steps[T]], width: int, cost: int) -> Steps[list[T]]:
+    """Runs up to `width` jobs side by side, merging their calls into ones of about this `cost`."""
     queue = enumerate(jobs)
     done: dict[int, T] = {}
     waiting: dict[int, tuple[Steps[T], Call]] = {}
@@ -62,20 +62,20 @@ def gather(jobs: Iterable[Steps[T]], width: int, tokens: int) -> Steps[list[T]]:
         if not waiting:
             return [done[number] for number in range(len(done))]
         numbers = list(waiting)
-        batch = [numbers[i] for i in choose_batch([wanted for _, wanted in waiting.values()], tokens)]
+        batch = [numbers[i] for i in choose_batch([wanted for _, wanted in waiting.values()], cost)]
         started, calls = zip(*(waiting.pop(number) for number in batch), strict=True)
         results = yield merge(calls)
         for number, job, own in zip(batch, started, share_out(calls, results), strict=True):
             yield from advance(number, job, own)
 
 
-def choose_batch(calls: Sequence[Call], tokens: int) -> list[int]:
-    """The first call, and the later ones to its function that fit with it in `tokens`."""
-    chosen, total = [0], calls[0].tokens
+def choose_batch(calls: Sequence[Call], cost: int) -> list[int]:
+    """The first call, and the later ones to its function that fit with it in this `cost`."""
+    chosen, total = [0], calls[0].cost
     for index, other in enumerate(calls[1:], start=1):
-        if other.function == calls[0].function and total + other.tokens <= tokens:
+        if other.function == calls[0].function and total + other.cost <= cost:
             chosen.append(index)
-            total += other.tokens
+            total += other.cost
     return chosen
 
 

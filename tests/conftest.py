@@ -5,10 +5,15 @@ from hypothesis import settings
 
 from memiml_core import load_bundle
 from support import tiny_data, tiny_models
-from support.servers import RedisServer, serving
+from support.redis_servers import RedisServer, redis_cluster
+from support.servers import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="Run tests/faults at full length: about 45 minutes.")
 
 
 def pytest_configure():
@@ -50,6 +55,11 @@ def classifier_bundle(backbones, data, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def upgraded_bundle(backbones, data, tmp_path_factory):
+    return tiny_models.fit(tiny_models.classifier_recipe(backbones, seed=1), data, tmp_path_factory.mktemp("upgrade"))
+
+
+@pytest.fixture(scope="session")
 def dmin_bundle(backbones, data, tmp_path_factory):
     recipe = tiny_models.classifier_recipe(
         backbones, "tiny-dmin", "dmin", "base_classes = 14", "[supervised]\nsteps = 10\nrate = 1e-2"
@@ -83,9 +93,20 @@ def redis_server(tmp_path):
         yield server
 
 
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with redis_cluster(tmp_path_factory.mktemp("cluster")) as servers:
+        yield servers
+
+
 @pytest.fixture(params=["sqlite", "redis"])
 def storage(request, tmp_path):
     """The settings that name an empty store of each sort."""
+    if request.param == "cluster":
+        cluster = request.getfixturevalue("cluster")
+        for node in cluster.nodes:
+            node.client.flushall()
+        return {"redis_url": cluster.url}
     if request.param == "redis":
         return {"redis_url": request.getfixturevalue("redis_server").url}
     return {"data_dir": tmp_path / "store"}

@@ -1,16 +1,21 @@
 """Adapted tasks in memory, bounded in bytes."""
 
+import asyncio
+import time
 from collections import OrderedDict
 from typing import NamedTuple
 
 from memiml_app.store.base import TaskRef
 from memiml_core.state import TaskState
 
+_IDLE_SECONDS, _SWEEP_SECONDS = 600, 30
+
 
 class _Entry(NamedTuple):
     tag: str
     state: TaskState
     nbytes: int
+    used: float
 
 
 class StateCache:
@@ -27,12 +32,13 @@ class StateCache:
         if entry is None or entry.tag != tag:
             self.drop(ref)
             return None
+        self._entries[ref] = entry._replace(used=time.monotonic())
         self._entries.move_to_end(ref)
         return entry.state
 
     def put(self, ref: TaskRef, tag: str, state: TaskState) -> None:
         self.drop(ref)
-        entry = _Entry(tag, state, state.nbytes)
+        entry = _Entry(tag, state, state.nbytes, time.monotonic())
         if entry.nbytes <= self._budget:
             self._entries[ref] = entry
             self.nbytes += entry.nbytes
@@ -42,3 +48,11 @@ class StateCache:
     def drop(self, ref: TaskRef) -> None:
         if entry := self._entries.pop(ref, None):
             self.nbytes -= entry.nbytes
+
+    async def sweep(self) -> None:
+        """Drops idle states for ever. A task that expired, or was erased through another replica, is one."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            oldest = time.monotonic() - _IDLE_SECONDS
+            for ref in [ref for ref, entry in self._entries.items() if entry.used < oldest]:
+                self.drop(ref)

@@ -12,6 +12,7 @@ import torch
 from memiml_core.bundle import Bundle, shipped_names
 from memiml_core.errors import BundleError, TaskConflictError
 from memiml_core.examples import Kind
+from memiml_core.fast.freezing import Precision
 from memiml_core.learner import Learner
 from memiml_core.models import kinds_of, load_learner
 
@@ -25,8 +26,8 @@ class Catalogue:
     Given bundles and defaults load at the start. The other shipped ones load on first use.
     """
 
-    def __init__(self, sources: Sequence[str], device: torch.device) -> None:
-        self._device = device
+    def __init__(self, sources: Sequence[str], device: torch.device, precision: Precision) -> None:
+        self._device, self._precision = device, precision
         self._bundles: dict[str, Bundle] = {}
         for bundle in map(Bundle.open, sources):
             if self._bundles.setdefault(name := bundle.manifest.model.name, bundle) is not bundle:
@@ -34,12 +35,16 @@ class Catalogue:
         self._given = list(self._bundles)
         for name in sorted(shipped_names(), key=lambda name: name not in _SHIPPED_DEFAULTS):
             self._bundles.setdefault(name, Bundle.open(name))
-        self._defaults = {kind: names[0] for kind in get_args(Kind) if (names := self.serving(kind))}
+        self._serving = {
+            kind: [name for name, bundle in self._bundles.items() if kind in kinds_of(bundle.manifest.model)]
+            for kind in get_args(Kind)
+        }
+        self._defaults = {kind: names[0] for kind, names in self._serving.items() if names}
         self._learners: dict[str, Learner[Any]] = {}
         self._loading = asyncio.Lock()
 
     def serving(self, kind: Kind) -> list[str]:
-        return [name for name, bundle in self._bundles.items() if kind in kinds_of(bundle.manifest.model)]
+        return self._serving[kind]
 
     async def load_defaults(self) -> None:
         for name in dict.fromkeys([*self._given, *self._defaults.values()]):
@@ -50,7 +55,7 @@ class Catalogue:
 
     async def learner(self, kind: Kind, model: str | None) -> Learner[Any]:
         name = self.name(kind, model)
-        if name not in self.serving(kind):
+        if name not in self._serving[kind]:
             raise TaskConflictError(
                 f"The task's model {name!r} is not served here. Start the service with its bundle, or PUT the "
                 f"task with one of {self.serving(kind)}."
@@ -63,13 +68,13 @@ class Catalogue:
     async def _load(self, name: str) -> None:
         if name in self._learners:
             return
-        _log.info("Loading the model %r on %s. Its backbones download on first use.", name, self._device)
+        _log.info("Loading the model %r. Its backbones download on first use.", name)
         loaded: Future[Learner[Any]] = Future()
         loaded.set_running_or_notify_cancel()
 
         def load() -> None:
             try:
-                loaded.set_result(load_learner(self._bundles[name], self._device))
+                loaded.set_result(load_learner(self._bundles[name], self._device, precision=self._precision))
             except Exception as error:
                 loaded.set_exception(error)
 

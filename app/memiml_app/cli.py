@@ -1,15 +1,17 @@
 """The `memiml` command."""
 
 import asyncio
-import logging
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal
 
 import typer
 from pydantic import ValidationError
 
+from memiml_app import logs
+from memiml_app.commands import chat, predict, tasks, teach, transfer
+from memiml_app.commands.terminal import fail
 from memiml_app.settings import Settings
 from memiml_core.errors import MemimlError
 from memiml_core.examples import describe_errors
@@ -39,21 +41,27 @@ def serve(
         list[str] | None, typer.Option(help="A bundle to serve as its kind's default. Repeatable.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.", show_default="auto")] = None,
+    precision: Annotated[
+        Literal["auto", "fp32"] | None,
+        typer.Option(help="auto is the fastest that agrees with fp32.", show_default="auto"),
+    ] = None,
     cache_mb: Annotated[float | None, typer.Option(help="Memory for adapted tasks.", show_default="512")] = None,
     queue_size: Annotated[
         int | None, typer.Option(help="Model work that may wait, before 429s.", show_default="512")
     ] = None,
+    rate_limit: Annotated[float | None, typer.Option(help="A tenant's requests a second.", show_default="5000")] = None,
+    max_tasks: Annotated[int | None, typer.Option(help="A tenant's tasks.", show_default="1000000")] = None,
+    log_requests: Annotated[bool | None, typer.Option("--log-requests", help="Log every request.")] = None,
 ) -> None:
     """Start the service. Each option is also a variable: --port is MEMIML_PORT, and so on."""
     try:
         settings = Settings(**{name: value for name, value in context.params.items() if value not in (None, ())})
     except ValidationError as error:
-        _fail(describe_errors(error.errors()))
-    logging.basicConfig(format="%(levelname)s:     %(message)s")
-    logging.getLogger("memiml").setLevel(logging.INFO)
+        fail(describe_errors(error.errors()))
     # Imported here, so that --help and a wrong setting do not wait for torch.
     from memiml_app import server
 
+    logs.install()
     run = asyncio.run
     if sys.platform != "win32":
         import uvloop
@@ -63,9 +71,28 @@ def serve(
         with suppress(KeyboardInterrupt):
             run(server.serve(settings))
     except MemimlError as error:
-        _fail(str(error))
+        fail(str(error))
 
 
-def _fail(message: str) -> NoReturn:
-    typer.echo(f"Error: {message}", err=True)
-    raise typer.Exit(1)
+@app.command()
+def download(
+    bundles: Annotated[list[str] | None, typer.Argument(metavar="[BUNDLE]...", show_default="the shipped ones")] = None,
+) -> None:
+    """Fetch the models' backbones now, for a later start with no network."""
+    from memiml_core.backbones import download
+    from memiml_core.bundle import Bundle, shipped_names
+
+    try:
+        for source in bundles or shipped_names():
+            for backbone in Bundle.open(source).manifest.model.backbones:
+                typer.echo(f"{backbone.name}: {download(backbone)}")
+    except MemimlError as error:
+        fail(str(error))
+
+
+app.command()(teach.teach)
+app.command()(predict.predict)
+app.command()(chat.chat)
+app.add_typer(tasks.app, name="tasks")
+app.command()(transfer.export)
+app.command("import")(transfer.import_tasks)

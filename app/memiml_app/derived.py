@@ -29,17 +29,18 @@ def state_tag(learner: Learner[Any], record: Record) -> str:
 
 
 def encode(learner: Learner[Any], stored: Mapping[str, Stored]) -> Steps[Encoded]:
-    encoded = Encoded([], [], {})
+    examples, tags, features = {}, {}, {}
     for id, (json, blob) in stored.items():
-        example = EXAMPLE.validate_json(json)
-        tag = f"{learner.fingerprint}/{example.digest}"
-        if (features := unseal(blob, tag)) is None:
-            features = yield from learner.encode(example)
-            encoded.fresh[id] = seal(features, tag)
-        encoded.examples.append(example)
-        encoded.features.append(features)
+        examples[id] = EXAMPLE.validate_json(json)
+        tags[id] = f"{learner.fingerprint}/{examples[id].digest}"
+        if (found := unseal(blob, tags[id])) is not None:
+            features[id] = found
         yield None
-    return encoded
+    missing, fresh = [id for id in stored if id not in features], {}
+    for id, own in zip(missing, (yield from learner.encode_all([examples[id] for id in missing])), strict=True):
+        features[id], fresh[id] = own, seal(own, tags[id])
+        yield None
+    return Encoded(list(examples.values()), [features[id] for id in stored], fresh)
 
 
 def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:
@@ -48,7 +49,7 @@ def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:
     return Rebuilt(state, seal(state.to_tensors(), state_tag(learner, snapshot.record)), fresh)
 
 
-def restore(learner: Learner[Any], record: Record, blob: bytes | None) -> Steps[TaskState | None]:
+def restore(learner: Learner[Any], record: Record, blob: bytes) -> Steps[TaskState | None]:
     tensors = unseal(blob, state_tag(learner, record))
     yield None
     return TaskState.from_tensors(tensors, learner.device) if tensors else None

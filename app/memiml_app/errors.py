@@ -8,7 +8,7 @@ class UnauthorisedError(MemimlError):
 
 
 class ForbiddenError(MemimlError):
-    """A request that a web page may have made to the keyless service."""
+    """A request beyond a predict-only key, or one that a web page may have made to the keyless service."""
 
 
 class NotFoundError(MemimlError):
@@ -20,7 +20,7 @@ class TooLargeError(MemimlError):
 
 
 class BusyError(MemimlError):
-    """The queue of model work is full."""
+    """The queue of model work is full, or a tenant is past its quota."""
 
 
 class StoreError(MemimlError):

@@ -1,47 +1,74 @@
-"""Decides who is calling, and refuses strangers before any of their body is read."""
+"""Decides who is calling, and refuses what they may not ask before reading its body."""
 
 import hashlib
-from collections.abc import Mapping
+import re
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memiml_app import limits
 from memiml_app.errors import ForbiddenError, TooLargeError, UnauthorisedError
-from memiml_app.refusals import BODY_TOO_LARGE, refusal_for
-from memiml_app.settings import KEYLESS_TENANT, is_loopback
+from memiml_app.quotas import Quotas
+from memiml_app.refusals import BODY_TOO_LARGE, BodyRefusedError, refusal_for
+from memiml_app.settings import KEYLESS_TENANT, Settings, is_loopback
 from memiml_core.errors import MemimlError
 
-_PUBLIC = {"/", "/health", "/ready", "/docs", "/openapi.json"}
+PREDICT_ONLY = "This key can only predict, and without `evidence`. Use a key from MEMIML_API_KEYS."
+_PUBLIC = re.compile(r"/(|health|ready|metrics|docs|openapi\.json|(console|docs/assets)/[\w.-]+)")
+_PREDICTION = re.compile(r"POST (/tasks/[^/]+/predict|/v1/chat/completions)")
 
 
 class Gate:
-    """Sets `request.state.tenant`."""
+    """Sets `request.state.tenant`, and `request.state.predict_only`."""
 
-    def __init__(self, app: ASGIApp, api_keys: Mapping[str, str]) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._quotas = app, Quotas(settings.rate_limit)
         # Looking up a hash takes no longer for a nearly right secret than for any other.
-        self._tenants = {_hash(secret): tenant for secret, tenant in api_keys.items()}
+        self._holders = {
+            _hash(secret): (tenant, keys is settings.predict_keys)
+            for keys in (settings.api_keys, settings.predict_keys)
+            for secret, tenant in keys.items()
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http":
-            headers = Headers(scope=scope)
-            try:
-                if scope["path"] not in _PUBLIC:
-                    tenant = self._key_holder(headers) if self._tenants else _local_caller(headers)
-                    scope.setdefault("state", {})["tenant"] = tenant
-                if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
-                    raise TooLargeError(BODY_TOO_LARGE)
-            except MemimlError as error:
-                app = refusal_for(scope["path"], error)
-        await app(scope, receive, send)
+        if _PUBLIC.fullmatch(scope["path"]):
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        try:
+            tenant, predict_only = self._key_holder(headers) if self._holders else (_local_caller(headers), False)
+            scope.setdefault("state", {}).update(tenant=tenant, predict_only=predict_only)
+            if predict_only and not _PREDICTION.fullmatch(f"{scope['method']} {scope['path']}"):
+                raise ForbiddenError(PREDICT_ONLY)
+            if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
+                raise TooLargeError(BODY_TOO_LARGE)
+            self._quotas.admit(tenant)
+        except MemimlError as error:
+            return await refusal_for(scope["path"], error)(scope, receive, send)
+        read = 0
 
-    def _key_holder(self, headers: Headers) -> str:
+        async def counted() -> Message:
+            nonlocal read
+            message = await receive()
+            size = len(message.get("body", b""))
+            try:
+                if read + size > limits.BODY_BYTES:
+                    raise TooLargeError(BODY_TOO_LARGE)
+                self._quotas.hold(tenant, size)
+            except MemimlError as error:
+                raise BodyRefusedError(error) from None
+            read += size
+            return message
+
+        try:
+            return await self._app(scope, counted, send)
+        finally:
+            self._quotas.release(tenant, read)
+
+    def _key_holder(self, headers: Headers) -> tuple[str, bool]:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or (tenant := self._tenants.get(_hash(secret.strip()))) is None:
+        if scheme.lower() != "bearer" or (holder := self._holders.get(_hash(secret.strip()))) is None:
             raise UnauthorisedError("Send `Authorization: Bearer SECRET`, with a secret from MEMIML_API_KEYS.")
-        return tenant
+        return holder
 
 
 def _local_caller(headers: Headers) -> str:

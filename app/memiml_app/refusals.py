@@ -13,10 +13,17 @@ from memiml_core.errors import MemimlError
 from memiml_core.examples import describe_errors
 
 BODY_TOO_LARGE = f"The body is over {limits.BODY_BYTES // 2**20} MiB. Send it in several requests."
-INTERNAL_FAULT = "The service failed on this request. Its log has the cause."
-_NOT_JSON = "The body must be a JSON object, in UTF-8, sent with `Content-Type: application/json`."
+INTERNAL_FAULT = "The service failed on this request. Its log has the place, under the X-Request-ID."
+NOT_JSON = "The body must be a JSON object, in UTF-8, sent with `Content-Type: application/json`."
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _OPENAI_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+
+
+class BodyRefusedError(HTTPException):
+    """Carries an error out of FastAPI's reading of a body, which turns any other kind into a bare 400."""
+
+    def __init__(self, error: MemimlError) -> None:
+        super().__init__(STATUSES[type(error)], str(error))
 
 
 def error_body(path: str, status: int, detail: str) -> dict[str, object]:
@@ -47,26 +54,17 @@ def install(app: FastAPI) -> None:
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         errors = list(error.errors())
         first = errors[0]
-        if first["type"] == "json_invalid":
-            return refusal(request.scope["path"], 422, f"{_NOT_JSON} It breaks at character {first['loc'][-1]}.")
         if tuple(first["loc"]) == ("body",) and first["type"] in (
             "missing",
             "model_attributes_type",
             "model_type",
         ):
-            return refusal(request.scope["path"], 422, _NOT_JSON)
+            return refusal(request.scope["path"], 422, NOT_JSON)
         too_large = first["type"].endswith("too_long") and not {"label", "labels", "stop"} & set(first["loc"])
         detail = describe_errors([each | {"loc": each["loc"][1:]} for each in errors])
         return refusal(request.scope["path"], 413 if too_large else 422, detail)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        # FastAPI answers 400 for a body that is not UTF-8, or is nested too deeply to parse.
-        status, detail = {400: (422, _NOT_JSON), 413: (413, BODY_TOO_LARGE)}.get(
-            error.status_code, (error.status_code, f"{error.detail}. /docs lists the routes.")
-        )
-        return refusal(request.scope["path"], status, detail, error.headers)
-
-    @app.exception_handler(Exception)
-    async def unexpected(request: Request, error: Exception) -> Response:
-        return refusal(request.scope["path"], 500, INTERNAL_FAULT)
+        detail = error.detail if isinstance(error, BodyRefusedError) else f"{error.detail}. /docs lists the routes."
+        return refusal(request.scope["path"], error.status_code, detail, error.headers)

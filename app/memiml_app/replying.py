@@ -28,7 +28,13 @@ class ReplyJob:
     """One query's replies. Making it queues them, so a refusal comes before any stream starts."""
 
     def __init__(
-        self, scheduler: Scheduler, task: Adapted, query: Query, options: Options, notes: Sequence[str] = ()
+        self,
+        scheduler: Scheduler,
+        tenant: str,
+        task: Adapted,
+        query: Query,
+        options: Options,
+        notes: Sequence[str] = (),
     ) -> None:
         if not isinstance(task.learner, DialogueLearner):
             raise TaskConflictError(f"This is a {task.record.kind} task. Only a dialogue task writes replies.")
@@ -39,7 +45,7 @@ class ReplyJob:
             loop.call_soon_threadsafe(self._pieces.put_nowait, (number, text))
 
         steps = task.learner.complete(task.state, query, options, notes, on_text)
-        self.completion = scheduler.submit(steps, reply_load(1, options))
+        self.completion = scheduler.submit(tenant, steps, reply_load(1, options))
         self.completion.add_done_callback(lambda _: self._pieces.put_nowait(None))
 
     def stream(

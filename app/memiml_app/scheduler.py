@@ -1,8 +1,9 @@
-"""Runs all model work on one thread, a step at a time, batching forward passes across requests."""
+"""Runs all model work on one thread, a step at a time, batching forward passes across requests and tenants."""
 
 import asyncio
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -10,48 +11,63 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from memiml_app.errors import BusyError
+from memiml_app.metrics import Metrics
 from memiml_core.steps import Call, Steps, choose_batch, merge, share_out
 
 T = TypeVar("T")
 
-_BATCH_TOKENS = 768
+CPU_BATCH_COST = 1536
+"""About a tenth of a second on two cores, which is the longest that a short request waits for a turn."""
 _TURN_SECONDS = 0.005
+_PATIENCE, _LONGEST_WAIT = 8.0, 0.5
 
 
 @dataclass(eq=False)
 class _Job:
     steps: Steps[Any]
+    tenant: str
     load: int
-    spent: float
-    """Seconds of model time, counted from where the other jobs stood when this one came."""
+    due: float
+    spent: float = 0.0
     wanted: Call | None = None
     outcome: Future[Any] = field(default_factory=Future)
 
 
 class Scheduler:
-    """The job that has had the least time goes next, so a short request is never stuck behind a long one."""
+    """Tenants get equal time. Within one, a job waits for its next step in proportion to the time that it has had,
+    up to a limit: a short request passes long ones, and a flood of short ones cannot stop a long one."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, capacity: int, metrics: Metrics, batch_cost: int = CPU_BATCH_COST) -> None:
+        self._capacity, self._metrics, self._batch_cost = capacity, metrics, batch_cost
         self._jobs: list[_Job] = []
+        self._places = Counter[str]()
+        self._usage: dict[str, float] = {}
         self._changed = threading.Condition()
         self._closed = False
         self._thread = threading.Thread(target=self._work, name="model", daemon=True)
         self._thread.start()
+        metrics.queue_depth.set_function(lambda: self.load)
 
     @property
     def load(self) -> int:
         with self._changed:
-            return sum(job.load for job in self._jobs if not job.outcome.done())
+            return self._places.total()
 
-    def submit(self, steps: Steps[T], load: int = 1) -> "asyncio.Future[T]":
-        """Queues a job that takes `load` places. Cancelling the result frees them at the next step."""
+    def submit(self, tenant: str, steps: Steps[T], load: int = 1) -> "asyncio.Future[T]":
+        """Queues a job that takes `load` places. Cancelling the result frees them.
+
+        A full queue still admits a tenant who holds less than an equal share of it.
+        """
         with self._changed:
-            if (taken := self.load) and taken + load > self._capacity:
+            own = self._places[tenant]
+            if own and self._places.total() + load > self._capacity < (own + load) * len(self._places):
                 raise BusyError("The service is busy. Try again after the seconds in Retry-After.")
-            job = _Job(steps, load, min((other.spent for other in self._jobs), default=0.0))
+            job = _Job(steps, tenant, load, time.perf_counter())
             self._jobs.append(job)
+            self._places[tenant] += load
+            self._usage.setdefault(tenant, min(self._usage.values(), default=0.0))
             self._changed.notify()
+            job.outcome.add_done_callback(lambda _: self._release(tenant, load))
         return asyncio.wrap_future(job.outcome)
 
     def close(self) -> None:
@@ -62,6 +78,10 @@ class Scheduler:
         for job in self._jobs:
             job.outcome.cancel()
 
+    def _release(self, tenant: str, load: int) -> None:
+        with self._changed:
+            self._places -= Counter({tenant: load})
+
     def _work(self) -> None:
         while jobs := self._neediest_first():
             self._take_turn(jobs)
@@ -70,8 +90,9 @@ class Scheduler:
     def _neediest_first(self) -> list[_Job]:
         with self._changed:
             self._jobs = [job for job in self._jobs if not job.outcome.done()]
+            self._usage = {job.tenant: self._usage[job.tenant] for job in self._jobs}
             self._changed.wait_for(lambda: self._jobs or self._closed)
-            return [] if self._closed else sorted(self._jobs, key=lambda job: job.spent)
+            return [] if self._closed else sorted(self._jobs, key=lambda job: (self._usage[job.tenant], job.due))
 
     def _take_turn(self, jobs: Sequence[_Job]) -> None:
         started = time.perf_counter()
@@ -79,12 +100,24 @@ class Scheduler:
             served = [jobs[0]]
             self._advance(jobs[0], None)
         else:
+            # The first calls of jobs that have just come may join this batch.
+            for job in jobs:
+                if not job.spent and job.wanted is None and time.perf_counter() < started + 2 * _TURN_SECONDS:
+                    self._advance(job, None)
+                    job.spent = 1e-9
             waiting = [(job, job.wanted) for job in jobs if job.wanted]
-            batch = [waiting[index] for index in choose_batch([call for _, call in waiting], _BATCH_TOKENS)]
+            batch = [waiting[index] for index in choose_batch([call for _, call in waiting], self._batch_cost)]
             served = [job for job, _ in batch]
+            self._metrics.batch_size.observe(sum(len(call.items) for _, call in batch))
             self._execute(batch)
-        for job in served:
-            job.spent += (time.perf_counter() - started) / len(served)
+        now = time.perf_counter()
+        share = (now - started) / len(served) + 1e-9
+        with self._changed:
+            for job in served:
+                job.spent += share
+                self._usage[job.tenant] += share
+                if job.spent > _TURN_SECONDS:
+                    job.due = now + min(_PATIENCE * job.spent, _LONGEST_WAIT)
 
     def _execute(self, batch: Sequence[tuple[_Job, Call]]) -> None:
         calls = [call for _, call in batch]
@@ -94,13 +127,14 @@ class Scheduler:
         except Exception as error:
             if len(batch) == 1:
                 self._finish(batch[0][0], error=error)
-            else:
-                # Only the job that caused the failure should suffer it.
-                for entry in batch:
-                    self._execute([entry])
+                return
+        else:
+            for (job, _), own in zip(batch, results, strict=True):
+                self._advance(job, own)
             return
-        for (job, _), own in zip(batch, results, strict=True):
-            self._advance(job, own)
+        # Only the job that caused the failure should suffer it. By here the failed batch's memory is free again.
+        for entry in batch:
+            self._execute([entry])
 
     def _advance(self, job: _Job, results: object) -> None:
         """Runs a job until it needs a forward pass, ends, or has had its turn."""

@@ -1,5 +1,6 @@
 """The bodies of the task routes."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,8 +9,7 @@ from pydantic_core import PydanticCustomError
 
 from memiml_app import limits
 from memiml_core.config import Frozen
-from memiml_core.examples import Id, Kind, Label, Messages, TaggedExample, Text
-from memiml_core.learner import Query
+from memiml_core.examples import Id, Kind, Label, Message, Messages, TaggedExample, Text
 from memiml_core.predictions import LabelPrediction, Options, ReplyPrediction
 
 
@@ -56,6 +56,10 @@ class SupportResponse(Frozen):
     unreadable: list[str] = Field(description="Examples that were stored, but that the task's model cannot read.")
 
 
+class UploadResponse(SupportResponse):
+    notes: list[str] = Field(description="How the file was read.")
+
+
 class PredictRequest(Options):
     model_config = _examples(
         {"text": "Stopped working after two days."},
@@ -76,12 +80,12 @@ class PredictRequest(Options):
         return self
 
     @property
-    def queries(self) -> list[Query]:
+    def queries(self) -> list[str | Sequence[Message]]:
         return [given for given in (self.text, self.messages, *(self.texts or ())) if given]
 
     @property
     def options(self) -> Options:
-        return Options(**{name: getattr(self, name) for name in Options.model_fields})
+        return Options(**{name: getattr(self, name) for name in self.model_fields_set & Options.model_fields.keys()})
 
 
 class PredictResponse(Frozen):
@@ -119,6 +123,7 @@ class TaskInfo(Frozen):
     labels: dict[str, int] = Field(description="How many examples have each label.")
     revision: str
     model: str
+    chosen_model: str | None = Field(default=None, description="Null if the task follows the default.")
     ttl_seconds: int | None
     expires_at: datetime | None
 

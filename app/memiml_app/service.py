@@ -1,14 +1,16 @@
 """Puts the store, the models, the scheduler and the cache together."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from memiml_app.cache import StateCache
 from memiml_app.catalogue import Catalogue
 from memiml_app.errors import StoreError
-from memiml_app.scheduler import Scheduler
+from memiml_app.metrics import Metrics
+from memiml_app.scheduler import CPU_BATCH_COST, Scheduler
 from memiml_app.settings import Settings
 from memiml_app.states import States
 from memiml_app.store.base import Store
@@ -27,23 +29,28 @@ class Service:
     scheduler: Scheduler
     states: States
     teaching: Teaching
+    metrics: Metrics
 
 
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[Service]:
-    catalogue = Catalogue(settings.bundle, choose_device(settings.device))
-    store = RedisStore(settings.redis_url.get_secret_value()) if settings.redis_url else SqliteStore(settings.data_dir)
-    scheduler = Scheduler(settings.queue_size)
-    try:
+    device, metrics = choose_device(settings.device), Metrics()
+    catalogue = Catalogue(settings.bundle, device, settings.precision)
+    async with AsyncExitStack() as stack:
+        url = settings.redis_url
+        store = await RedisStore.connect(url.get_secret_value()) if url else SqliteStore(settings.data_dir)
+        stack.push_async_callback(store.close)
         if isinstance(store, RedisStore) and (faults := await store.durability_faults()) and not settings.disposable:
             raise StoreError(
                 f"This Redis can lose acknowledged writes: {', and '.join(faults)}. Start it with `--appendonly yes "
                 "--appendfsync always --maxmemory-policy noeviction`, or pass --disposable if the data may be lost."
             )
-        _log.info("Tasks are kept in %s.", "Redis" if settings.redis_url else settings.data_dir)
+        _log.info("Tasks are kept in %s.", "Redis" if url else settings.data_dir)
         await catalogue.load_defaults()
-        states = States(store, catalogue, scheduler, StateCache(int(settings.cache_mb * 2**20)))
-        yield Service(store, catalogue, scheduler, states, Teaching(store, catalogue, scheduler, states))
-    finally:
-        scheduler.close()
-        await store.close()
+        scheduler = Scheduler(settings.queue_size, metrics, CPU_BATCH_COST * (1 if device.type == "cpu" else 64))
+        stack.callback(scheduler.close)
+        cache = StateCache(int(settings.cache_mb * 2**20))
+        stack.callback(asyncio.create_task(cache.sweep()).cancel)
+        states = States(store, catalogue, scheduler, cache, metrics)
+        teaching = Teaching(store, catalogue, scheduler, states, settings.max_tasks)
+        yield Service(store, catalogue, scheduler, states, teaching, metrics)

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import platformdirs
 from pydantic import Field, SecretStr, field_validator, model_validator
@@ -27,8 +27,14 @@ class Settings(BaseSettings):
     """Accepts a Redis that evicts keys or keeps no log."""
     bundle: Annotated[tuple[str, ...], NoDecode] = ()
     device: str = "auto"
+    precision: Literal["auto", "fp32"] = "auto"
     api_keys: Annotated[dict[str, str], NoDecode] = Field(default_factory=dict, repr=False)
     """Tenants by secret."""
+    predict_keys: Annotated[dict[str, str], NoDecode] = Field(default_factory=dict, repr=False)
+    """The same, for keys that can only predict."""
+    rate_limit: float = Field(default=5000, gt=0)
+    max_tasks: int = Field(default=1_000_000, ge=1)
+    log_requests: bool = False
     cache_mb: float = Field(default=512, ge=0)
     queue_size: int = Field(default=512, ge=1)
 
@@ -37,7 +43,7 @@ class Settings(BaseSettings):
     def _split_bundles(cls, value: object) -> object:
         return value.split(",") if isinstance(value, str) else value
 
-    @field_validator("api_keys", mode="before")
+    @field_validator("api_keys", "predict_keys", mode="before")
     @classmethod
     def _parse_keys(cls, value: object) -> object:
         if not isinstance(value, str):
@@ -53,7 +59,9 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _is_private_or_keyed(self) -> "Settings":
-        if not self.api_keys and not is_loopback(self.host):
+        if self.api_keys.keys() & self.predict_keys.keys():
+            raise PydanticCustomError("keys", "A secret is in both MEMIML_API_KEYS and MEMIML_PREDICT_KEYS; keep one")
+        if not (self.api_keys or self.predict_keys or is_loopback(self.host)):
             raise PydanticCustomError(
                 "open_host",
                 "Listening on {host} would let other machines read and change every task. "

@@ -25,8 +25,11 @@ class Taught(NamedTuple):
 
 
 class Teaching:
-    def __init__(self, store: Store, catalogue: Catalogue, scheduler: Scheduler, states: States) -> None:
+    def __init__(
+        self, store: Store, catalogue: Catalogue, scheduler: Scheduler, states: States, max_tasks: int
+    ) -> None:
         self._store, self._catalogue, self._scheduler, self._states = store, catalogue, scheduler, states
+        self._max_tasks, self._room = max_tasks, Counter[str]()
         self._turns: WeakValueDictionary[TaskRef, asyncio.Lock] = WeakValueDictionary()
 
     async def teach(self, ref: TaskRef, rows: Sequence[Example]) -> Taught:
@@ -41,25 +44,33 @@ class Teaching:
                     f"The task {ref.task!r} is a {found.kind} task, and these are {kind} examples. Use another id."
                 )
             stored = await self._store.lookup(ref, list(examples)) if found else {}
+            growth = sum(len(text.encode()) for text in texts.values()) - sum(
+                len(s.example.encode()) for s in stored.values()
+            )
+            if found and growth > 0 and await self._store.size(ref) + growth > limits.BYTES_PER_TASK:
+                raise TooLargeError(
+                    f"examples: a task holds at most {limits.BYTES_PER_TASK // 2**20} MiB. Delete some."
+                )
             changed = any(id not in stored or stored[id].example != text for id, text in texts.items())
             return _recount(found or Record(kind=kind), rows, examples.values(), stored.values(), changed), stored
 
         async def plan(found: Record | None) -> Change:
-            record, stored = await tally(found)
-            return Change(record, unsaved(stored))
+            after, present = (record, stored) if found and found == seen else await tally(found)
+            return Change(after.written(False), unsaved(present))
 
         def unsaved(stored: Mapping[str, Stored]) -> dict[str, Stored]:
             offered = {id: Stored(text, features.get(id) or _features(stored.get(id))) for id, text in texts.items()}
             return {id: row for id, row in offered.items() if row != stored.get(id)}
 
         # Encoding is the slow part, so it comes before the task's turn, and after every check.
-        record, stored = await tally(await self._store.get(ref))
+        seen = await self._store.get(ref)
+        record, stored = await tally(seen)
         learner = await self._catalogue.learner(kind, record.model)
         stray = await asyncio.to_thread(learner.check, rows)
-        features |= (await self._scheduler.submit(derived.encode(learner, unsaved(stored)))).fresh
-        before, record = await self._write(ref, plan)
-        added = record.total - (before.total if before else 0)
-        return Taught(record, added, len(examples) - added, [rows[row].identity for row in stray])
+        features |= (await self._scheduler.submit(ref.tenant, derived.encode(learner, unsaved(stored)))).fresh
+        before, after = await self._write(ref, plan)
+        added = after.total - (before.total if before else 0)
+        return Taught(after, added, len(examples) - added, [rows[row].identity for row in stray])
 
     async def forget(self, ref: TaskRef, id: str) -> Record:
         async def plan(found: Record | None) -> Change:
@@ -109,7 +120,7 @@ class Teaching:
 
     async def erase(self, ref: TaskRef) -> None:
         self._states.existing(ref, await self._store.delete(ref) or None)
-        self._states.cache.drop(ref)
+        self._states.forget(ref)
 
     async def _write(
         self, ref: TaskRef, plan: Callable[[Record | None], Awaitable[Change]]
@@ -119,12 +130,24 @@ class Teaching:
             while True:
                 found = await self._store.get(ref)
                 change = await plan(found)
+                if found is None:
+                    await self._claim_room(ref.tenant)
                 if await self._store.commit(ref, found, change):
                     break
+        if found and found.revision != change.record.revision:
+            self._states.forget(ref)
         # Adapting now makes the next prediction quick. The write stands even if this has to wait for that.
         with suppress(MemimlError):
             await self._states.current(ref)
         return found, change.record
+
+    async def _claim_room(self, tenant: str) -> None:
+        """Counting a tenant's tasks takes time, so one count stands for a share of the room that it finds."""
+        if self._room[tenant] <= 0:
+            if (room := self._max_tasks - await self._store.count(tenant)) <= 0:
+                raise TooLargeError(f"A tenant has at most {self._max_tasks:,} tasks. Delete some first.")
+            self._room[tenant] = 1 + room // 64
+        self._room[tenant] -= 1
 
 
 def _recount(

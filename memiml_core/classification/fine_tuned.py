@@ -20,7 +20,7 @@ from memiml_core.classification.support import class_means
 from memiml_core.config import FineTunedConfig
 from memiml_core.inner_loop import AdamDirection, descend
 from memiml_core.keys import KeyNetwork
-from memiml_core.linear import LoraLinear
+from memiml_core.lora import LoraLinear
 from memiml_core.state import TaskState
 from memiml_core.steps import Steps
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from memiml_core.classification.across_tasks import ABSENT
 from memiml_core.classification.network import Queries, link
 from memiml_core.classification.support import class_means
 from memiml_core.config import ImitationConfig
@@ -44,4 +45,4 @@ class LabelPredictor(ValuePredictor):
 
 
 def _output(weights: Mapping[str, Tensor]) -> OutputLayer:
-    return OutputLayer(weights["value_rows"], weights["value_bias"])
+    return OutputLayer(weights["value_rows"], weights["value_bias"] + weights.get(ABSENT, 0.0))

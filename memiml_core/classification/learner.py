@@ -14,13 +14,14 @@ from memiml_core.classification.network import LabellerNetwork, Queries
 from memiml_core.classification.support import Support
 from memiml_core.errors import InvalidInputError, TaskConflictError
 from memiml_core.examples import Example, Labelled, MultiLabelled
-from memiml_core.learner import Features, Learner, Query, evidence, in_batches
+from memiml_core.learner import Features, Learner, Query, evidence
 from memiml_core.memory import Slot
 from memiml_core.predictions import LabelPrediction, Options
 from memiml_core.state import TaskState
-from memiml_core.steps import Steps
+from memiml_core.steps import Steps, call
 
 _QUERIES_AT_ONCE = 32
+_SCORING_COST = 4
 
 
 class ClassificationLearner(Learner[LabelPrediction]):
@@ -41,11 +42,8 @@ class ClassificationLearner(Learner[LabelPrediction]):
 
     def encode(self, example: Example) -> Steps[Features]:
         """A long example's key is the mean of its windows' keys."""
-        keys = []
-        for batch in in_batches(self._passages(_text(example)).windows):
-            keys.append(self.keys(batch))
-            yield None
-        return {"keys": normalize(torch.cat(keys).mean(0, keepdim=True)).half()}
+        states = yield from self._support_states(self._passages(_text(example)).windows)
+        return {"keys": normalize(self.keys.pool(states).mean(0, keepdim=True)).half()}
 
     def _learn(self, examples: Sequence[Labelled | MultiLabelled], features: Sequence[Features]) -> Steps[TaskState]:
         slots = [Slot(example.identity, example.text, example.label_set) for example in examples]
@@ -78,7 +76,7 @@ class ClassificationLearner(Learner[LabelPrediction]):
                 [len(i) for i in inputs]
             )
             merged = [task_focused_key(state, own, rows) for own, rows in zip(passages, keys, strict=True)]
-            predictions += self.label(
+            predictions += yield from self.label(
                 state, part, torch.stack(merged), [p.truncated for p in passages], options.evidence
             )
         return predictions
@@ -90,11 +88,12 @@ class ClassificationLearner(Learner[LabelPrediction]):
         keys: Tensor,
         truncated: Sequence[bool],
         with_evidence: bool = False,
-    ) -> list[LabelPrediction]:
+    ) -> Steps[list[LabelPrediction]]:
         """Predictions for texts whose keys are known."""
         assert state.memory
         queries = Queries.of(state, texts, keys, self.network.config.memory.neighbours)
-        probabilities = self.network.score(state, queries).tolist()
+        (scored,) = yield from call(self.network.score_all, [(state, queries)], _SCORING_COST * len(texts))
+        probabilities = scored.tolist()
         familiar = familiarity(self.keys.embeddings_of(keys), state.memory.columns["embeddings"].float()).tolist()
         floor = state.weights["familiarity_floor"].item()
         read = evidence(state, state.memory, queries.reading) if with_evidence else [None] * len(texts)

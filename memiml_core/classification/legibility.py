@@ -16,6 +16,16 @@ _NOT_PROSE = re.compile(r"(?<!\S)\S*?[0-9/@#_]\S*")
 # Slang and names often look like some rare language, so only widely written ones compete. A text in any
 # other still looks more like one of these than like English.
 _LANGUAGES = "en ar bn cs da de el es fa fi fr he hi hu id it ja ko nl pl pt ro ru sv sw ta th tl tr uk vi zh"
+_ENGLISH = re.compile(
+    r"the|and|you|your|that|this|with|have|has|what|how|why|where|when|can|not|are|it|for|of|my|but|they|to|is|was|"
+    r"would|there|from|does|very|been|please"
+)
+
+
+def _is_plainly_english(words: Sequence[str]) -> bool:
+    """Spares most texts the guesser, which is slow. Other languages share a few of these words, but rarely two."""
+    common = [word for word in map(str.lower, words) if _ENGLISH.fullmatch(word)]
+    return len(set(common) - {"to", "is", "was"}) >= 2 and 5 * len(common) >= len(words) and "".join(words).isascii()
 
 
 @cache
@@ -34,6 +44,8 @@ class Legibility:
     def reads(self, text: str) -> bool:
         sample = text.strip()[:_SAMPLE_LENGTH]
         words = _WORD.findall(_NOT_PROSE.sub(" ", sample))
+        if self._language == "en" and _is_plainly_english(words):
+            return True
         spellings = [self._tokenizer.encode(word) for word in words or [sample]]
         if 2 * sum(self._unknown in ids or not ids for ids in spellings) > len(spellings):
             return False

@@ -1,11 +1,14 @@
 """The default classifier: a head adapted by the inner loop, interpolated with memory imitation (Eq. 5)."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize, pad
 
+from memiml_core.classification.across_tasks import ABSENT, stack
 from memiml_core.classification.difficulty import DIFFICULTY_SIZE, difficulty
 from memiml_core.classification.label_values import LabelPredictor
 from memiml_core.classification.network import Adapted, LabellerNetwork, Placed, Queries, link
@@ -23,6 +26,7 @@ _RULER_GAIN = 4.0
 _HEAD_RATE = 7.0
 _HIGHEST_BETA = 0.7
 """Left free, β overfits the meta-training tasks and drops V̂ where unseen ones gain from it."""
+_SCORING_WEIGHTS = ("head", "shift_centre", "marks", "difficulty", "value_rows", "value_bias")
 _SAME, _ALMOST_SAME = 0.004, 0.15
 """Squared distances within which a stored example decides the answer by itself."""
 
@@ -109,14 +113,31 @@ class MemimlClassifier(LabellerNetwork):
         weights["difficulty"] = torch.cat([signs, metric.scales[-1:]]).detach()
         return Adapted(weights | self.omega.task_rows(points[rows], targets, support.kind), errors)
 
+    def score_all(self, tasks: Sequence[tuple[TaskState, Queries]]) -> list[Tensor]:
+        """Single queries share a batch if their tasks are of one kind, with about as many labels."""
+        groups = defaultdict(list)
+        for number, (state, queries) in enumerate(tasks):
+            size = (len(state.labels) // 16).bit_length()
+            groups[(state.kind, size) if len(queries.texts) == 1 else number].append(number)
+        scores = {}
+        for numbers in groups.values():
+            if len(numbers) == 1:
+                scores[numbers[0]] = self.score(*tasks[numbers[0]])
+            else:
+                rows = self.score(*stack([tasks[number] for number in numbers], _SCORING_WEIGHTS)).cpu().split(1)
+                scores |= {n: row[:, : len(tasks[n][0].labels)] for n, row in zip(numbers, rows, strict=True)}
+        return [scores[number] for number in range(len(tasks))]
+
     def score(self, state: TaskState, queries: Queries) -> Tensor:
+        """The weights are one task's, or have a row for each query."""
         weights, distances = state.weights, queries.reading.squared_distances
         features = self.theta.features(queries.points, self.theta.shifts(queries.keys) - weights["shift_centre"])
         shares = self.omega.neighbour_weights(queries.reading)
         closeness = torch.stack([1 - distances[:, 0] / 2, shares[:, 0]], dim=1)
         gate = self.theta.gate(torch.cat([weights["difficulty"].expand(len(features), -1), closeness], dim=1))
         head_weight, ruler_weight, value_sharpness = gate[:, :3].exp().split(1, 1)
-        logits = head_weight * features @ weights["head"].T
+        absent = weights.get(ABSENT, 0.0)
+        logits = head_weight * (features[:, None] @ weights["head"].mT)[:, 0] + absent
         if state.kind == "classification":
             gaps = self.theta.measure(queries.keys)[:, None] - weights["marks"]
             logits = logits - ruler_weight * gaps.square().sum(2)
@@ -126,7 +147,7 @@ class MemimlClassifier(LabellerNetwork):
         imitated = self.omega.locally(state, queries).clamp(1e-7, 1 - 1e-7)
         value_logits = imitated.logit() if state.kind == "multilabel" else imitated.log()
         beta = _HIGHEST_BETA * gate[:, 3:].sigmoid() if self.config.beta is None else self.config.beta
-        return _as_taught(torch.lerp(link(value_sharpness * value_logits, state.kind), base, beta), queries)
+        return _as_taught(torch.lerp(link(value_sharpness * value_logits + absent, state.kind), base, beta), queries)
 
 
 def _as_taught(probabilities: Tensor, queries: Queries) -> Tensor:

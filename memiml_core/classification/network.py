@@ -106,6 +106,10 @@ class LabellerNetwork(nn.Module, ABC):
     def score(self, state: TaskState, queries: Queries) -> Tensor:
         """Each label's probability, [Q, labels]."""
 
+    def score_all(self, tasks: Sequence[tuple[TaskState, Queries]]) -> list[Tensor]:
+        """`score` for several tasks: the function that the scheduler batches."""
+        return [self.score(state, queries) for state, queries in tasks]
+
     def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
         return torch.ones_like(keys[0])
 

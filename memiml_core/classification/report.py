@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from typing import cast
 
 import torch
-from pydantic import Field
 
 from memiml_core.classification.learner import ClassificationLearner
-from memiml_core.config import Frozen
 from memiml_core.errors import TaskConflictError
 from memiml_core.examples import Example, Labelled, MultiLabelled
 from memiml_core.learner import Features
 from memiml_core.predictions import LabelPrediction
+from memiml_core.reports import Confusion, Contradiction, LabelFigures, Report, Suspect
 from memiml_core.steps import Steps
 
 _FOLDS = 5
@@ -21,43 +20,6 @@ _SURE = 0.6
 _AT_ONCE = 64
 
 Taught = Labelled | MultiLabelled
-
-
-class LabelFigures(Frozen):
-    examples: int
-    accuracy: float | None = Field(description="The share of its examples that got it. Null with only one example.")
-    precision: float | None = Field(description="The share of the examples that got it which have it.")
-
-
-class Confusion(Frozen):
-    label: str
-    predicted: str
-    count: int
-
-
-class Suspect(Frozen):
-    id: str
-    text: str
-    labels: list[str]
-    predicted: list[str]
-    confidence: float
-
-
-class Contradiction(Frozen):
-    """Examples that have one text, but for case, spacing and punctuation, and different labels."""
-
-    ids: list[str]
-    text: str
-    labels: list[str]
-
-
-class Report(Frozen):
-    evaluated: int = Field(description="Examples that could be left out: their labels have others.")
-    accuracy: float = Field(description="The share of those that got exactly their labels.")
-    labels: dict[str, LabelFigures]
-    confusions: list[Confusion]
-    mislabelled: list[Suspect]
-    contradictions: list[Contradiction]
 
 
 def cross_validate(
@@ -78,9 +40,8 @@ def cross_validate(
         for start in range(0, len(held_out) if state.memory else 0, _AT_ONCE):
             rows = held_out[start : start + _AT_ONCE]
             keys = torch.cat([features[i]["keys"].to(learner.device) for i in rows]).float()
-            predictions = learner.label(state, [examples[i].text for i in rows], keys, [False] * len(rows))
+            predictions = yield from learner.label(state, [examples[i].text for i in rows], keys, [False] * len(rows))
             results += zip([examples[i] for i in rows], predictions, strict=True)
-            yield None
     if not results:
         raise TaskConflictError("Nothing to report yet: post a second example of some label, and at least two labels.")
     return _summarise(results, counts, _contradictions([examples[i] for i in order]))

@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
-from memiml_core.dialogue.head import UserRows
-from memiml_core.dialogue.language_model import Pass
+from memiml_core.dialogue.language_model import Pass, UserWeights, run_passes
 from memiml_core.dialogue.manners import Manners
 from memiml_core.dialogue.network import GeneratorNetwork
 from memiml_core.predictions import Options
-from memiml_core.steps import Steps, call, gather
+from memiml_core.steps import Steps, gather
 
 OnText = Callable[[int, str], None]
 """Told each suggestion's number and its next piece of text, as soon as that is final."""
 
-_PROMPT_CHUNK = 256
+_PROMPT_CHUNK = 192
+_ALL_AT_ONCE = 10_000
 _OUTSIDE_NUCLEUS = 1e4
 
 
@@ -26,6 +27,13 @@ class Reply(NamedTuple):
     text: str
     tokens: int
     finished: bool
+
+
+class Opening(NamedTuple):
+    """Where every reply to one prompt starts from."""
+
+    logits: Tensor
+    cache: Tensor
 
 
 class _Beam(NamedTuple):
@@ -40,19 +48,36 @@ class Decoder:
     prompt: list[int]
     value: Tensor | None
     """V̂, [1, value size]"""
-    user: UserRows | None
+    user: UserWeights
     manners: Manners
     options: Options
     on_text: OnText
 
-    def replies(self) -> Steps[list[Reply]]:
-        """`options.n` distinct replies, the best first."""
-        cache = self.network.theta.model.new_cache(len(self.prompt) + self.options.max_tokens)
+    def read_prompt(self, spare: int = 0) -> Steps[Opening]:
+        """Reads the prompt in chunks, so that other work can run in between."""
+        cache = self.network.theta.model.new_cache(len(self.prompt) + max(spare, self.options.max_tokens))
         *chunks, last = range(0, len(self.prompt), _PROMPT_CHUNK)
         for start in chunks:
             ids = self.prompt[start : start + _PROMPT_CHUNK]
-            yield from call(self.network.infer, [Pass(ids, [], None, start, cache)], len(ids))
-        (first,) = yield from self._next([self._pass(self.prompt[last:], last, cache)], [[]])
+            yield from run_passes(self.network.infer, [Pass(ids, [], None, start, cache, self.user)])
+        inputs = self._pass(self.prompt[last:], last, cache)
+        (output,) = yield from run_passes(self.network.infer, [inputs])
+        return Opening(output.logits[0], cache)
+
+    def loss(self, opening: Opening, reply: str) -> Steps[float]:
+        """The negative log-likelihood of a given reply and its end. The opening needs room to `spare` for it."""
+        scribe = self.network.theta.model.scribe
+        ids = scribe.tokens(reply)
+        values = None if self.value is None else self.value.expand(len(ids), -1)
+        inputs = Pass(ids, range(len(ids)), values, len(self.prompt), opening.cache, self.user)
+        (output,) = yield from run_passes(self.network.infer, [inputs])
+        logits = torch.cat([opening.logits[None], output.logits])
+        targets = torch.tensor([*ids, scribe.end_of_turn], device=logits.device)
+        return cross_entropy(logits, targets, reduction="sum").item()
+
+    def replies(self, opening: Opening) -> Steps[list[Reply]]:
+        """`options.n` distinct replies, the best first."""
+        first, cache = self.manners.apply(opening.logits, []), opening.cache
         if self.options.beams > 1:
             return (yield from self._search(first, cache))
         seeds = random.Random(self.options.seed)
@@ -61,7 +86,7 @@ class Decoder:
         openings = self._preferences(first, generators[0]).topk(self.options.n).indices.tolist()
         caches = [cache, *(cache.clone() for _ in openings[1:])]
         jobs = map(self._continue, range(len(openings)), openings, caches, generators)
-        return (yield from gather(jobs, width=len(openings), tokens=len(openings)))
+        return (yield from gather(jobs, width=len(openings), cost=_ALL_AT_ONCE))
 
     def _continue(self, number: int, token: int, cache: Tensor, generator: torch.Generator) -> Steps[Reply]:
         tokens, told = [token], ""
@@ -111,17 +136,13 @@ class Decoder:
         return replies
 
     def _extend(self, beams: Sequence[_Beam]) -> Steps[list[Tensor]]:
+        """Log-probabilities of each beam's next token."""
         passes = [self._pass(b.tokens[-1:], len(self.prompt) + len(b.tokens) - 1, b.cache) for b in beams]
-        return self._next(passes, [beam.tokens for beam in beams])
-
-    def _next(self, passes: Sequence[Pass], replies: Sequence[Sequence[int]]) -> Steps[list[Tensor]]:
-        """Log-probabilities of each reply's next token."""
-        outputs = yield from call(self.network.infer, passes, sum(len(p.ids) for p in passes))
-        logits = [self.network.theta.head(output, self.user)[0] for output in outputs]
-        return [self.manners.apply(own, reply) for own, reply in zip(logits, replies, strict=True)]
+        outputs = yield from run_passes(self.network.infer, passes)
+        return [self.manners.apply(own.logits[0], beam.tokens) for own, beam in zip(outputs, beams, strict=True)]
 
     def _pass(self, ids: Sequence[int], start: int, cache: Tensor) -> Pass:
-        return Pass(ids, [len(ids) - 1], self.value, start, cache)
+        return Pass(ids, [len(ids) - 1], self.value, start, cache, self.user)
 
     def _preferences(self, scores: Tensor, generator: torch.Generator) -> Tensor:
         """Scores whose maximum is the choice. Gumbel noise makes that a sample at the temperature."""

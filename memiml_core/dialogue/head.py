@@ -1,6 +1,6 @@
 """The weights that the inner loop adapts to a user: the output layer's rows for the words that they use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,18 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad, softplus
 
 from memiml_core.config import GeneratorConfig
-from memiml_core.dialogue.language_model import Output
+from memiml_core.dialogue.language_model import Output, Pass, UserWeights, run_passes
+from memiml_core.dialogue.transcript import Transcript
 from memiml_core.inner_loop import descend
 from memiml_core.steps import Steps
-
-
-class UserRows(NamedTuple):
-    """θ′ − θ: a low-rank change to some rows of the output layer."""
-
-    vocabulary: Tensor
-    """Token ids, [U]"""
-    rows: Tensor
-    """[U, 1 + rank]"""
 
 
 class SupportPass(NamedTuple):
@@ -54,14 +46,24 @@ class AdaptiveHead(nn.Module):
     def features(self, hidden: Tensor) -> Tensor:
         return pad(normalize(self.projection(hidden)), (1, 0), value=1.0)
 
-    def forward(self, output: Output, user: UserRows | None) -> Tensor:
+    def forward(self, output: Output, user: UserWeights) -> Tensor:
         """f_θ′'s logits."""
-        if user is None:
-            return output.logits
-        return output.logits.index_add(1, user.vocabulary, self.features(output.hidden) @ user.rows.T)
+        with torch.autocast(output.hidden.device.type, enabled=False):
+            return output.logits.index_add(1, user["vocabulary"], self.features(output.hidden) @ user["rows"].T)
 
-    def adapt(self, vocabulary: Tensor, support: Sequence[SupportPass], second_order: bool = False) -> Steps[UserRows]:
-        """Eq. 2 on the support's replies. Words outside the vocabulary keep their logits, so they count as one."""
+    def adapt(
+        self, transcripts: Sequence[Transcript], infer: Callable[[Sequence[Pass]], list[Output]], second_order: bool
+    ) -> Steps[UserWeights]:
+        """Eq. 2 on the support's replies. θ′ − θ is `rows`, [U, 1 + rank], for the token ids `vocabulary`, [U].
+
+        Words outside the vocabulary keep their logits, so they count as one.
+        """
+        words = sorted({token for transcript in transcripts for token in transcript.targets})
+        vocabulary = torch.tensor(words, device=self.projection.bias.device)
+        support = []
+        for transcript in transcripts:
+            (output,) = yield from run_passes(infer, [Pass(transcript.ids, transcript.outputs)])
+            support.append(SupportPass.of(output, transcript.targets, vocabulary))
         hidden, known, targets = (torch.cat(column) for column in zip(*support, strict=True))
         features = self.features(hidden)
         others = (1 - known.exp().sum(1, keepdim=True)).clamp(min=1e-6).log()
@@ -78,4 +80,4 @@ class AdaptiveHead(nn.Module):
         bias_rate, context_rate = (softplus(self.step_sizes(evidence)) / (used + expected)[:, None]).split(1, 1)
         rate = self.config.rate * torch.cat([bias_rate, context_rate.expand(-1, features.shape[1] - 1)], dim=1)
         rows = yield from descend(loss, torch.zeros_like(rate), rate, self.config.steps, second_order)
-        return UserRows(vocabulary, rows)
+        return {"vocabulary": vocabulary, "rows": rows}

@@ -1,21 +1,25 @@
-"""The base model: a causal language model that also reads the predicted value V̂."""
+"""What the two base models share: their input, their output and their markers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm
 
-from memiml_core.backbones import Tokenizer, load_language_model
+from memiml_core.backbones import Tokenizer
 from memiml_core.config import GeneratorConfig
-from memiml_core.dialogue.transcript import VOICE, Scribe
-from memiml_core.linear import add_lora
-from memiml_core.packing import Span, positions
+from memiml_core.dialogue.transcript import Scribe
+from memiml_core.lora import add_lora
+from memiml_core.steps import Steps, call
 
-# Each marker starts as a line break plus a word of about its meaning, in the order of `MARKERS`.
-_MARKER_HINTS = ("\n", "-", " You", " Me")
+UserWeights = Mapping[str, Tensor]
+"""θ′, as the inner loop left it. Empty for θ itself."""
+
+_TOKEN_COST = 8
+# A marker starts as the end of a turn plus a word of about its meaning, in the order of `MARKERS` and `GRADES`.
+_MARKER_WORDS = ("\n", "-", " You", " Me")
+_GRADE_WORDS = (" unrelated", " Also", " Maybe", " Hint", " Answer")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Pass:
     """V̂ for each output, [outputs, value size]. None when there is no memory."""
     start: int = 0
     cache: Tensor | None = None
+    user: UserWeights = field(default_factory=dict)
 
 
 class Output(NamedTuple):
@@ -38,54 +43,44 @@ class Output(NamedTuple):
     """[outputs, vocabulary]"""
 
 
-class LanguageModel(nn.Module):
-    """V̂ enters twice: as a soft token where the reply starts, and as a gated shift of each output state."""
+def run_passes(infer: Callable[[Sequence[Pass]], list[Output]], passes: Sequence[Pass]) -> Steps[list[Output]]:
+    return call(infer, passes, _TOKEN_COST * sum(len(p.ids) + 1 for p in passes))
 
-    def __init__(self, config: GeneratorConfig) -> None:
+
+class LanguageModel(nn.Module):
+    def __init__(self, config: GeneratorConfig, backbone: Any) -> None:
         super().__init__()
         self.scribe = Scribe(Tokenizer(config.language_model), config.context_tokens)
-        self.backbone = load_language_model(config.language_model)
-        add_lora(self.backbone, config.language_model.lora_rank)
-        self.width: int = self.backbone.config.hidden_size
+        self.backbone = backbone
+        add_lora(backbone, config.language_model.lora_rank)
+        self.width: int = backbone.config.hidden_size
         self.value_size = config.value_size
-        embeddings = self.backbone.get_input_embeddings().weight
-        hints = [self.scribe.tokenizer.encode(hint)[-1] for hint in _MARKER_HINTS]
-        self.markers = nn.Parameter(0.7 * embeddings[self.scribe.end_of_turn] + 0.3 * embeddings[hints])
+        self.markers = self._new_markers(_MARKER_WORDS)
+        self.grades = self._new_markers(_GRADE_WORDS) if config.hints else None
         self.soft_token = nn.Linear(config.value_size, self.width, bias=False)
-        self.value_gate = nn.Linear(self.width, 1)
+        nn.init.zeros_(self.soft_token.weight)
         self.value_words = nn.Linear(config.value_size, self.width, bias=False)
-        for parameter in (*self.soft_token.parameters(), *self.value_gate.parameters()):
-            nn.init.zeros_(parameter)
+
+    def new_cache(self, capacity: int) -> Tensor:
+        """Room for what later passes need of a sequence's first `capacity` tokens."""
+        raise NotImplementedError
+
+    def forward(self, passes: Sequence[Pass]) -> list[Output]:
+        raise NotImplementedError
 
     def logits(self, states: Tensor) -> Tensor:
         logits: Tensor = self.backbone.get_output_embeddings()(states).float()
         return logits
 
-    def new_cache(self, capacity: int) -> Tensor:
-        """Room for one sequence's attention keys and values."""
-        shape = self.backbone.config
-        head_size = getattr(shape, "head_dim", None) or self.width // shape.num_attention_heads
-        return self.markers.new_empty(shape.num_hidden_layers, 2, shape.num_key_value_heads, capacity, head_size)
-
-    def forward(self, passes: Sequence[Pass]) -> list[Output]:
-        device = self.markers.device
-        ids = torch.tensor([token for p in passes for token in p.ids], device=device)
-        offsets = [0]
-        for p in passes:
-            offsets.append(offsets[-1] + len(p.ids))
-        wanted = [offset + output for offset, p in zip(offsets, passes, strict=False) for output in p.outputs]
-        outputs = torch.tensor(wanted, dtype=torch.long, device=device)
-        values = torch.cat(
-            [self.markers.new_zeros(len(p.outputs), self.value_size) if p.values is None else p.values for p in passes]
-        )
+    def embed(self, ids: Tensor) -> Tensor:
+        markers = self.markers if self.grades is None else torch.cat([self.markers, self.grades])
         words = self.backbone.get_input_embeddings()(ids.clamp(min=0)).float()
-        inputs = torch.where(ids[:, None] < 0, self.markers[(-1 - ids).clamp(min=0)], words)
-        inputs = inputs.index_add(0, outputs, self.soft_token(values).float() * (ids[outputs] == VOICE)[:, None])
-        spans = [Span(len(p.ids), p.start, p.cache) for p in passes]
-        states = self.backbone.base_model(
-            inputs_embeds=inputs[None], position_ids=positions(spans, device), use_cache=False, spans=spans
-        ).last_hidden_state[0, outputs]
-        hidden = layer_norm(states.float(), (self.width,))
-        logits = self.logits(states + (self.value_gate(hidden) / 10) * self.value_words(values))
-        sizes = [len(p.outputs) for p in passes]
-        return [Output(*pair) for pair in zip(hidden.split(sizes), logits.split(sizes), strict=True)]
+        return torch.where(ids[..., None] < 0, markers[(-1 - ids).clamp(min=0)], words)
+
+    def values_of(self, inputs: Pass) -> Tensor:
+        return self.markers.new_zeros(len(inputs.outputs), self.value_size) if inputs.values is None else inputs.values
+
+    def _new_markers(self, words: Sequence[str]) -> nn.Parameter:
+        embeddings, end = self.backbone.get_input_embeddings().weight, self.scribe.end_of_turn
+        ids = [[end, *self.scribe.tokenizer.encode(word)][-1] for word in words]
+        return nn.Parameter(0.7 * embeddings[end] + 0.3 * embeddings[ids])

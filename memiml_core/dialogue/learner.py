@@ -5,35 +5,29 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from memiml_core.dialogue.decoding import Decoder, OnText, Reply
-from memiml_core.dialogue.head import UserRows
-from memiml_core.dialogue.language_model import Pass
-from memiml_core.dialogue.lines import cue_of, lines_of
+from memiml_core.dialogue.lines import Line, asks, cue_of, lines_of
 from memiml_core.dialogue.manners import Habits, Manners, TokenClasses
 from memiml_core.dialogue.network import GeneratorNetwork
+from memiml_core.dialogue.transcript import ANSWER_COSINE, Hint, hints_of
 from memiml_core.examples import Dialogue, Example, Fact, Message
-from memiml_core.learner import Features, Learner, Query, evidence, in_batches
+from memiml_core.keys import Tokens
+from memiml_core.learner import Features, Learner, Query, evidence
 from memiml_core.memory import Memory, Reading, Slot
 from memiml_core.predictions import Options, ReplyPrediction
 from memiml_core.state import TaskState
-from memiml_core.steps import Steps, call, gather
+from memiml_core.steps import Steps, gather
 
 QUERIES_AT_ONCE = 8
-_BATCH_TOKENS = 512
+_BATCH_COST = 1536
+_EXTRA_LINES = 64
 
 
 class Completion(NamedTuple):
     replies: list[Reply]
     prompt_tokens: int
     prediction: ReplyPrediction
-
-
-class _Recalled(NamedTuple):
-    reading: Reading | None
-    quotes: list[Slot]
-    value: Tensor | None
 
 
 class DialogueLearner(Learner[ReplyPrediction]):
@@ -48,20 +42,15 @@ class DialogueLearner(Learner[ReplyPrediction]):
     def encode(self, example: Example) -> Steps[Features]:
         assert isinstance(example, Dialogue | Fact)
         lines = lines_of(example)
-        keys, values, cues = [], [], []
-        for batch in in_batches([self.keys.windows(line.passage, self.keys.config.line_prefix)[0] for line in lines]):
-            states = self.keys.states(batch)
-            keys.append(self.keys.pool(states))
-            values.append(self.network.theta.values(states))
-            yield None
-        for batch in in_batches([self.keys.windows(line.cue)[-1] for line in lines]):
-            cues.append(self.keys(batch))
-            yield None
-        return {
-            "keys": torch.cat(keys).half(),
-            "values": torch.cat(values).half(),
-            "cues": torch.cat(cues).half(),
-        }
+        parts: list[tuple[Tensor, Tensor, Tensor]] = []
+        for start in range(0, len(lines), _EXTRA_LINES):
+            own = lines[start : start + _EXTRA_LINES]
+            inputs = [self._passage(line) for line in own] + [self.keys.windows(line.cue)[-1] for line in own]
+            states = yield from self._support_states(inputs)
+            keys, cues = self.keys.pool(states).split(len(own))
+            parts.append((keys, cues, self.network.theta.values(states[: len(own)])))
+        columns = (torch.cat(column).half() for column in zip(*parts, strict=True))
+        return dict(zip(("keys", "cues", "values"), columns, strict=True))
 
     def _learn(self, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
         candidates: list[tuple[Slot, bool]] = []
@@ -82,11 +71,11 @@ class DialogueLearner(Learner[ReplyPrediction]):
         # Facts are often typed by someone else, so they set the style only where nothing else does.
         said = [slot.text for slot, is_fact in candidates if not is_fact] or [slot.text for slot, _ in candidates]
         habits = torch.tensor(Habits.of(said[:2000]))
-        return TaskState("dialogue", memory, {"habits": habits} | (user._asdict() if user else {}))
+        return TaskState("dialogue", memory, {"habits": habits} | dict(user))
 
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[ReplyPrediction]]:
         jobs = (self.complete(state, query, options) for query in queries)
-        return [done.prediction for done in (yield from gather(jobs, QUERIES_AT_ONCE, _BATCH_TOKENS))]
+        return [done.prediction for done in (yield from gather(jobs, QUERIES_AT_ONCE, _BATCH_COST))]
 
     def complete(
         self,
@@ -97,42 +86,61 @@ class DialogueLearner(Learner[ReplyPrediction]):
         on_text: OnText = lambda number, text: None,
     ) -> Steps[Completion]:
         """Replies to one query. `notes` are quoted beside the memory's lines, for this reply only."""
-        context = [Message(role="user", content=query)] if isinstance(query, str) else query
-        recalled = yield from self._recall(state, context)
-        noted = [Slot("", line.text) for note in notes for line in lines_of(Fact(fact=note))]
-        prompt = self._scribe.prompt(noted[: self.network.config.memory.neighbours] + recalled.quotes, context)
-        habits = Habits(*state.weights["habits"].tolist()) if state.weights else Habits()
-        manners = Manners(self._classes, habits, context)
-        replies = yield from Decoder(
-            self.network, prompt, recalled.value, _user(state), manners, options, on_text
-        ).replies()
-        read = evidence(state, state.memory, recalled.reading)[0] if state.memory and recalled.reading else []
+        decoder, reading = yield from self.decoder(state, query, options, notes, on_text)
+        replies = yield from decoder.replies((yield from decoder.read_prompt()))
+        read = evidence(state, state.memory, reading)[0] if options.evidence and state.memory and reading else []
         prediction = ReplyPrediction(
             reply=replies[0].text,
             replies=[reply.text for reply in replies] if options.n > 1 else None,
             truncated=not replies[0].finished,
             evidence=read if options.evidence else None,
         )
-        return Completion(replies, len(prompt), prediction)
+        return Completion(replies, len(decoder.prompt), prediction)
 
-    def reply_loss(self, state: TaskState, context: Sequence[Message], reply: str) -> Steps[float]:
-        """The negative log-likelihood of a given reply and its end, under the prompt that `complete` uses."""
-        recalled = yield from self._recall(state, context)
-        transcript = self._scribe.transcript(recalled.quotes, context, [Message(role="assistant", content=reply)])
-        values = None if recalled.value is None else recalled.value[transcript.replies]
-        inputs = Pass(transcript.ids, transcript.outputs, values)
-        (output,) = yield from call(self.network.infer, [inputs], len(inputs.ids))
-        logits = self.network.theta.head(output, _user(state))
-        return cross_entropy(logits, torch.tensor(transcript.targets, device=self.device), reduction="sum").item()
-
-    def _recall(self, state: TaskState, context: Sequence[Message]) -> Steps[_Recalled]:
-        if state.memory is None:
-            return _Recalled(None, [], None)
+    def decoder(
+        self,
+        state: TaskState,
+        query: Query,
+        options: Options,
+        notes: Sequence[str] = (),
+        on_text: OnText = lambda number, text: None,
+    ) -> Steps[tuple[Decoder, Reading | None]]:
+        """Reads the memory, and lays out the prompt."""
+        config = self.network.config
+        context = [Message(role="user", content=query)] if isinstance(query, str) else query
         key = yield from self._query_keys(self.keys.windows(cue_of(context))[-1:])
-        reading, value = self.network.recall(state.memory, key)
-        rows = reading.rows[0].tolist() if self.network.config.quote_lines else []
-        return _Recalled(reading, [state.memory.slots[row] for row in rows], value)
+        reading, value, lines = None, None, []
+        if state.memory:
+            reading, value = self.network.recall(state.memory, key)
+            lines = hints_of(state.memory, reading)[0][: config.quote_count]
+        noted = yield from self._near(
+            key, [line for note in notes for line in lines_of(Fact(fact=note))][:_EXTRA_LINES]
+        )
+        lines = sorted(lines + noted[: config.memory.neighbours], key=lambda hint: -hint.cosine)
+        if config.hints and asks(cue_of(context)) and not (lines and lines[0].cosine > ANSWER_COSINE):
+            lines = (yield from self._answer_given_earlier(key, context)) + lines
+        prompt = self._scribe.prompt([line.slot for line in lines[config.hints :]], context, lines[: config.hints])
+        user = dict(state.weights)
+        habits = Habits(*user.pop("habits").tolist()) if user else Habits()
+        if "beams" not in options.model_fields_set and not options.temperature:
+            options = options.model_copy(update={"beams": config.beams})
+        manners = Manners(self._classes, habits, context)
+        return Decoder(self.network, prompt, value, user, manners, options, on_text), reading
 
+    def _answer_given_earlier(self, key: Tensor, context: Sequence[Message]) -> Steps[list[Hint]]:
+        """A line of this conversation that answers what the memory does not, however far back it lies."""
+        if all(message.role == "user" for message in context):
+            return []
+        said = [line for line in lines_of(Dialogue(messages=tuple(context))) if not line.text.endswith("?")]
+        return [hint for hint in (yield from self._near(key, said[-_EXTRA_LINES:]))[:1] if hint.cosine > ANSWER_COSINE]
 
-def _user(state: TaskState) -> UserRows | None:
-    return UserRows(state.weights["vocabulary"], state.weights["rows"]) if "rows" in state.weights else None
+    def _near(self, key: Tensor, lines: Sequence[Line]) -> Steps[list[Hint]]:
+        """Lines that are in no memory, nearest first."""
+        if not lines:
+            return []
+        keys = yield from self._query_keys([self._passage(line) for line in lines])
+        slots = [Slot("", line.text, question=line.question) for line in lines]
+        return sorted(map(Hint, slots, (keys @ key[0]).tolist()), key=lambda hint: -hint.cosine)
+
+    def _passage(self, line: Line) -> Tokens:
+        return self.keys.windows(line.passage, self.keys.config.line_prefix)[0]

@@ -11,6 +11,7 @@ from memiml_core.examples import Dialogue, Fact, Message
 _LINE_LENGTH = 200
 _CUE_LENGTH = 500
 _SHORT_ANSWER_WORDS = 4
+_QUESTION = re.compile(r"\?|^(what|where|who|when|why|how|which|do|are|have|tell)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?![.!?])")
 
 
@@ -36,6 +37,10 @@ def squeeze(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     return _SENTENCE_END.split(squeeze(text))
+
+
+def asks(text: str) -> bool:
+    return bool(_QUESTION.search(text))
 
 
 def cue_of(messages: Sequence[Message]) -> str:

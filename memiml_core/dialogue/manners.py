@@ -7,13 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from memiml_core.dialogue.lines import cue_of
+from memiml_core.dialogue.lines import asks, cue_of
 from memiml_core.dialogue.transcript import Scribe
 from memiml_core.examples import Message
 
 _HABITUAL = 0.8
 _RECENT_REPLIES = 12
-_QUESTION = re.compile(r"\?|^(what|where|who|when|why|how|which|do|are|have|tell)\b", re.IGNORECASE)
 
 
 class Habits(NamedTuple):
@@ -52,8 +51,10 @@ class TokenClasses:
         # Special tokens decode to nothing.
         self.never = matching(r"\A\Z|[\x00-\x1f]|  ")
         self.never[scribe.end_of_turn] = False
-        self.blank = matching(r"\A\s*\Z")
-        self.spaced_punctuation = matching(r"\A [.,!?]")
+        self.blank, self.space = matching(r"\A\s*\Z"), matching(r"\A \Z")
+        self.spaced_punctuation, self.punctuation = matching(r"\A [.,!?]"), matching(r"\A[.,!?]")
+        # SentencePiece writes some words, "i" among them, as a space and then a token without one.
+        self.splits_spaces = texts[scribe.tokens("i")[0]] == " "
         self.lower, self.upper = matching(r"\A ?[a-z]"), matching(r"\A ?(?!I\Z)[A-Z]")
         self.word_start = matching(r"\A ")
         self.lower_i, self.upper_i = matching(r"\A i\Z"), matching(r"\A I\Z")
@@ -77,17 +78,23 @@ class Manners:
         elif habits.capital_start <= 1 - _HABITUAL:
             wrong_case = classes.upper
         self._at_start = self._anywhere | wrong_case | classes.blank
+        self._after_space = self._anywhere | classes.blank
+        if habits.joined_punctuation >= _HABITUAL:
+            self._after_space |= classes.punctuation
         self._after_sentence = self._anywhere | wrong_case & classes.word_start
         # A question asked twice may rightly get one answer twice. Anything else should move the talk on.
-        earlier = [] if _QUESTION.search(cue_of(context)) else [m for m in context if m.role == "assistant"]
+        earlier = [] if asks(cue_of(context)) else [m for m in context if m.role == "assistant"]
         scribe = classes.scribe
         self._said = [[*scribe.tokens(m.content[:1000]), scribe.end_of_turn] for m in earlier[-_RECENT_REPLIES:]]
 
     def apply(self, logits: Tensor, reply: Sequence[int]) -> Tensor:
         """Log-probabilities of the token after `reply`, with the forbidden ones at minus infinity."""
+        classes = self._classes
         if not reply:
-            banned = self._at_start
-        elif self._classes.texts[reply[-1]] in (".", "!", "?", " .", " !", " ?"):
+            banned = self._at_start & ~classes.space if classes.splits_spaces else self._at_start
+        elif classes.texts[reply[-1]] == " ":
+            banned = self._at_start if len(reply) == 1 else self._after_space
+        elif classes.texts[reply[-1]] in (".", "!", "?", " .", " !", " ?"):
             banned = self._after_sentence
         else:
             banned = self._anywhere

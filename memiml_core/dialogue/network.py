@@ -6,15 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from memiml_core.config import GeneratorConfig
-from memiml_core.dialogue.head import AdaptiveHead, SupportPass, UserRows
-from memiml_core.dialogue.language_model import LanguageModel, Output, Pass
+from memiml_core.dialogue.causal import CausalModel
+from memiml_core.dialogue.encoder_decoder import EncoderDecoder
+from memiml_core.dialogue.head import AdaptiveHead
+from memiml_core.dialogue.language_model import Output, Pass, UserWeights
+from memiml_core.dialogue.lora_loop import AdaptiveLora
 from memiml_core.dialogue.transcript import Transcript
 from memiml_core.dialogue.values import ValueEncoder
 from memiml_core.examples import Dialogue, Fact, Kind, Message
 from memiml_core.imitation import OutputLayer, ValuePredictor
 from memiml_core.keys import KeyNetwork
 from memiml_core.memory import Memory, Reading
-from memiml_core.steps import Steps, call
+from memiml_core.steps import Steps
 
 _SUPPORT_TURNS = 16
 
@@ -22,7 +25,7 @@ _SUPPORT_TURNS = 16
 class GeneratorTheta(nn.Module):
     def __init__(self, key_size: int, config: GeneratorConfig) -> None:
         super().__init__()
-        self.model = LanguageModel(config)
+        self.model = CausalModel(config) if config.architecture == "causal" else EncoderDecoder(config)
         self.values = ValueEncoder(key_size, config.value_size, self.model.width)
         self.head = AdaptiveHead(self.model.width, config)
 
@@ -53,6 +56,7 @@ class GeneratorNetwork(nn.Module):
         self.config, self.keys = config, keys
         self.theta = GeneratorTheta(keys.size, config)
         self.omega = GeneratorOmega(keys.size, config)
+        self._lora = AdaptiveLora(self.theta.model, config.inner_loop)
 
     def recall(self, memory: Memory, queries: Tensor) -> tuple[Reading, Tensor]:
         """The slots that each query's key reads, and its V̂."""
@@ -61,26 +65,29 @@ class GeneratorNetwork(nn.Module):
         weights = self.omega.neighbour_weights(reading)
         return reading, self.omega.imitate(queries, cues, values, weights, self.omega.output, lambda v: v)
 
-    def adapt(self, examples: Iterable[Dialogue | Fact], second_order: bool = False) -> Steps[UserRows | None]:
+    def adapt(self, examples: Iterable[Dialogue | Fact], second_order: bool = False) -> Steps[UserWeights]:
         """θ′ from as many of the examples, in order, as fit the inner loop's budget.
 
         They are read without memory, so no reply can be copied from its own dialogue.
         """
         transcripts = self._within_budget(examples)
         if not transcripts or not self.config.inner_loop.steps:
-            return None
-        words = sorted({token for transcript in transcripts for token in transcript.targets})
-        vocabulary = torch.tensor(words, device=self.omega.bias.device)
-        support = []
-        for transcript in transcripts:
-            (output,) = yield from call(self.infer, [Pass(transcript.ids, transcript.outputs)], len(transcript.ids))
-            support.append(SupportPass.of(output, transcript.targets, vocabulary))
-        return (yield from self.theta.head.adapt(vocabulary, support, second_order))
+            return {}
+        if self.config.adapts == "lora":
+            return (yield from self._lora.adapt(transcripts, second_order))
+        return (yield from self.theta.head.adapt(transcripts, self.infer, second_order))
+
+    def forward(self, passes: Sequence[Pass]) -> list[Output]:
+        """Each pass's output under its own user's θ′."""
+        if self.config.adapts == "lora":
+            return self._lora.outputs(passes)
+        outputs = zip(self.theta.model(passes), passes, strict=True)
+        return [Output(own.hidden, self.theta.head(own, p.user)) if p.user else own for own, p in outputs]
 
     @torch.no_grad()
     def infer(self, passes: Sequence[Pass]) -> list[Output]:
-        """The base model's outputs as constants: the function that the scheduler batches."""
-        return self.theta.model.forward(passes)
+        """The outputs as constants: the function that the scheduler batches."""
+        return self.forward(passes)
 
     def _within_budget(self, examples: Iterable[Dialogue | Fact]) -> list[Transcript]:
         transcripts, room = [], self.config.inner_loop.budget

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from memiml_app.cli import app
 from memiml_app.settings import Settings
 from support.servers import free_port, serve_command, serving, serving_process
-from support.tiny_data import reviews
+from support.tiny_data import dialogues, reviews
 
 
 def key(secret):
@@ -29,6 +29,23 @@ def test_each_tenant_has_its_own_tasks(storage, bundles):
         assert [task["task"] for task in api.ok("GET", "/tasks", headers=key("four"))["tasks"]] == ["older"]
 
 
+def test_a_predict_only_key_can_do_nothing_else(bundles, tmp_path):
+    with serving(bundle=bundles, data_dir=tmp_path, api_keys="acme:full", predict_keys="acme:app,zen:other") as api:
+        api.ok("POST", "/tasks/t/support", {"examples": dialogues()}, headers=key("full"))
+        assert api.ok("POST", "/tasks/t/predict", {"text": "a"}, headers=key("app"))["predictions"]
+        chat = {"model": "t", "messages": [{"role": "user", "content": "a"}]}
+        assert api.ok("POST", "/v1/chat/completions", chat, headers=key("app"))["choices"]
+        assert api.post("/tasks/t/predict", json={"text": "a"}, headers=key("other")).status_code == 404
+        assert api.post("/tasks/t/predict", json={"text": "a", "evidence": True}, headers=key("app")).status_code == 403
+        allowed = {"/tasks/{id}/predict", "/v1/chat/completions", "/health", "/ready", "/metrics"}
+        for path, methods in api.ok("GET", "/openapi.json")["paths"].items():
+            for method in methods if path not in allowed else ():
+                assert (
+                    api.request(method, path.format(id="t", example_id="predict"), headers=key("app")).status_code
+                    == 403
+                )
+
+
 def test_settings_come_from_the_environment_and_every_task_route_needs_a_key(bundles, tmp_path):
     variables = {"MEMIML_API_KEYS": "acme:one", "MEMIML_BUNDLE": ",".join(bundles), "MEMIML_DATA_DIR": str(tmp_path)}
     with serving_process(**variables) as api:
@@ -37,7 +54,7 @@ def test_settings_come_from_the_environment_and_every_task_route_needs_a_key(bun
             for method in methods:
                 for headers in ({}, key("wrong"), key("acme:one"), {"Authorization": "Basic one"}):
                     status = api.request(method, path.format(id="t", example_id="e"), headers=headers).status_code
-                    assert status == (200 if path in ("/health", "/ready") else 401)
+                    assert status == (200 if path in ("/health", "/ready", "/metrics") else 401)
     assert (tmp_path / "tasks.sqlite3").stat().st_mode & 0o077 == 0
 
 

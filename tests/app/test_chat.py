@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import openai
 import pytest
 
@@ -47,6 +48,24 @@ def test_a_client_that_leaves_a_stream_frees_its_places(api, monkeypatch):
         assert "word" in next(lines)
         assert api.service.scheduler.load > 0
     wait_until(lambda: api.service.scheduler.load == 0, seconds=30)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [("/tasks/sam/predict", {"text": "a"}), ("/v1/chat/completions", {"model": "sam", "messages": ASKED})],
+)
+def test_a_client_that_stops_waiting_for_a_whole_reply_frees_its_places(api, monkeypatch, path, body):
+    started = []
+
+    def endless(*_):
+        started.append(True)
+        while True:
+            yield None
+
+    monkeypatch.setattr(DialogueLearner, "complete", endless)
+    with pytest.raises(httpx.ReadTimeout):
+        api.post(path, json=body, timeout=0.5)
+    wait_until(lambda: started and api.service.scheduler.load == 0, seconds=30)
 
 
 def test_a_completion_is_the_same_reply_streamed_or_not(api, client):

@@ -2,12 +2,13 @@
 
 import random
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
 
-from support import tiny_models
+from memiml_app import derived
 from support.servers import serving, serving_process
 from support.tiny_data import dialogues, reviews
 
@@ -107,6 +108,26 @@ def test_3_a_deleted_task_leaves_nothing_and_its_id_starts_clean(api, storage):
     assert answers(api, "somebody")[0].keys() == {"positive", "negative"}
 
 
+def test_3_a_task_erased_while_its_state_loads_does_not_enter_the_cache(api, monkeypatch):
+    api.teach("somebody", reviews(4))
+    api.on_loop(lambda: api.service.states.cache.drop(("default", "somebody")))
+    loading, erased, restore = threading.Event(), threading.Event(), derived.restore
+
+    def held_up(*arguments):
+        loading.set()
+        erased.wait(60)
+        return (yield from restore(*arguments))
+
+    monkeypatch.setattr(derived, "restore", held_up)
+    with ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(answers, api, "somebody")
+        assert loading.wait(60)
+        api.ok("DELETE", "/tasks/somebody")
+        erased.set()
+        assert asked.result()
+    assert api.service.states.cache.nbytes == 0
+
+
 def test_4_what_was_acknowledged_survives_kill_9(request, storage, bundles):
     arguments = [part for name, value in storage.items() for part in (f"--{name.replace('_', '-')}", value)]
     with serving_process(*arguments, "--bundle", bundles[0], "--bundle", bundles[1]) as api:
@@ -123,13 +144,17 @@ def test_4_what_was_acknowledged_survives_kill_9(request, storage, bundles):
         assert len(api.ok("GET", "/tasks/last/support")["examples"]) == 6
 
 
-def test_5_tasks_adapt_again_after_a_model_upgrade(api, storage, bundles, backbones, data, tmp_path):
+def test_5_tasks_adapt_again_after_a_model_upgrade(api, storage, bundles, upgraded_bundle):
     api.teach("shop", reviews(10))
     old = answers(api)
-    upgrade = tiny_models.fit(tiny_models.classifier_recipe(backbones, seed=1), data, tmp_path)
-    with serving(bundle=(str(upgrade), bundles[1]), **storage) as upgraded:
+    with serving(bundle=(str(upgraded_bundle), bundles[1]), **storage) as upgraded:
         upgraded.teach("fresh", reviews(10))
         assert answers(upgraded) == close_to(answers(upgraded, "fresh")) != old
+        # Side by side, each replica keeps to its own model, whichever took the last write.
+        for number, (writer, reader) in enumerate([(api, upgraded), (upgraded, api)] * 2):
+            writer.teach("both", reviews(6 + number))
+            reader.teach(f"alone{number}", reviews(6 + number))
+            assert answers(reader, "both") == close_to(answers(reader, f"alone{number}")) != answers(writer, "both")
     with serving(bundle=bundles, **storage) as rolled_back:
         assert answers(rolled_back) == close_to(old)
 

@@ -1,10 +1,12 @@
 import asyncio
 import itertools
 import threading
+import time
 
 import pytest
 
 from memiml_app.errors import BusyError
+from memiml_app.metrics import Metrics
 from memiml_app.scheduler import Scheduler
 from memiml_core.steps import call
 
@@ -13,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def scheduler():
-    scheduler = Scheduler(capacity=10)
+    scheduler = Scheduler(10, Metrics())
     yield scheduler
     scheduler.close()
 
@@ -26,7 +28,7 @@ async def together(scheduler, jobs):
         release.wait(60)
         yield None
 
-    futures = [scheduler.submit(hold()), *map(scheduler.submit, jobs)]
+    futures = [scheduler.submit("a", hold()), *(scheduler.submit("a", job) for job in jobs)]
     release.set()
     return (await asyncio.gather(*futures, return_exceptions=True))[1:]
 
@@ -50,10 +52,45 @@ async def test_a_short_job_passes_an_endless_one_which_frees_its_places_when_can
         for _ in itertools.count():
             yield from [None] if pauses_only else call(list, [0], 10_000)
 
-    long = scheduler.submit(endless(), load=9)
-    assert await scheduler.submit(call(sorted, [2, 1], 1)) == [1, 2]
+    long = scheduler.submit("a", endless(), load=9)
+    assert await scheduler.submit("a", call(sorted, [2, 1], 1)) == [1, 2]
     with pytest.raises(BusyError):
-        scheduler.submit(call(sorted, [], 1), load=2)
+        scheduler.submit("a", call(sorted, [], 1), load=2)
     long.cancel()
     await asyncio.sleep(0)
-    assert await scheduler.submit(call(sorted, [3], 1), load=10) == [3]
+    assert await scheduler.submit("a", call(sorted, [3], 1), load=10) == [3]
+
+
+async def test_a_tenant_that_fills_the_queue_neither_shuts_out_another_nor_takes_its_time(scheduler):
+    turns = []
+
+    def job(tenant, steps):
+        for _ in range(steps):
+            time.sleep(0.006)
+            turns.append(tenant)
+            yield None
+
+    flood = [scheduler.submit("flood", job("flood", 1000)) for _ in range(10)]
+    with pytest.raises(BusyError):
+        scheduler.submit("flood", job("flood", 1))
+    await asyncio.gather(*(scheduler.submit("quiet", job("quiet", 10)) for _ in range(2)))
+    shared = turns[turns.index("quiet") :]
+    assert shared.count("flood") < 2.5 * shared.count("quiet")  # By jobs it would be five times as many.
+    for future in flood:
+        future.cancel()
+
+
+async def test_a_stream_of_short_jobs_does_not_starve_a_long_one(scheduler):
+    def job(steps):
+        for _ in range(steps):
+            time.sleep(0.006)
+            yield None
+
+    long = scheduler.submit("a", job(4))
+
+    async def keep_asking():
+        while not long.done():
+            await scheduler.submit("a", job(1))
+
+    await asyncio.wait_for(asyncio.gather(*(keep_asking() for _ in range(4))), 60)
+    assert long.result() is None

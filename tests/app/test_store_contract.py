@@ -1,4 +1,4 @@
-"""What both stores must do."""
+"""What every store must do."""
 
 import asyncio
 import time
@@ -9,14 +9,16 @@ from memiml_app.store.base import Change, Record, Stored, TaskRef
 from memiml_app.store.redis import RedisStore
 from memiml_app.store.sqlite import SqliteStore
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("storage", ["sqlite", "redis", "cluster"], indirect=True)]
 REF = TaskRef("acme", "a:b@c")
 ROWS = {"b": Stored('{"b": "é"}', b"\x00\xff"), "a": Stored("{}", None), "C": Stored("[]", b"c")}
 
 
 @pytest.fixture
 async def store(storage):
-    store = RedisStore(storage["redis_url"]) if "redis_url" in storage else SqliteStore(storage["data_dir"])
+    store = (
+        await RedisStore.connect(storage["redis_url"]) if "redis_url" in storage else SqliteStore(storage["data_dir"])
+    )
     yield store
     await store.close()
 
@@ -42,6 +44,8 @@ async def test_what_is_committed_reads_back(store):
     assert await store.lookup(REF, ["a", "nobody"]) == {"a": ROWS["a"]}
     assert list((await store.examples(REF, "", 2)).items()) == [("C", "[]"), ("a", "{}")]
     assert list(await store.examples(REF, "a", 2)) == ["b"]
+    assert await store.size(REF) == sum(len(row.example.encode()) for row in ROWS.values())
+    await store.ping()
 
 
 async def test_a_commit_against_a_stale_record_changes_nothing(store):
@@ -86,6 +90,7 @@ async def test_an_expired_task_is_gone_and_its_id_starts_clean(store):
     kept = await create(store, TaskRef("acme", "kept"), ttl_seconds=1)
     assert await store.commit(TaskRef("acme", "kept"), kept, Change(kept.written(False, ttl_seconds=None)))
     await asyncio.sleep(kept.expires_at - time.time() + 0.05)
+    assert await store.count("acme") == 1
     assert list(await store.tasks("acme", "", 1)) == ["kept"]
     assert (await store.snapshot(TaskRef("acme", "kept"))).examples == ROWS
     await assert_absent(store)
@@ -102,6 +107,7 @@ async def test_tasks_are_listed_in_pages_and_by_tenant(store):
     assert list(await store.tasks("acme", "", 20)) == ids[:20]
     assert list(await store.tasks("acme", ids[19], 99)) == ids[20:]
     assert list(await store.tasks("acme2", "", 99)) == ["task-0"]
+    assert (await store.count("acme"), await store.count("acme2")) == (45, 1)
 
 
 async def test_ten_thousand_examples_go_in_one_commit(store):

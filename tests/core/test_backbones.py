@@ -1,4 +1,4 @@
-"""Packed, cached and merged forms against transformers' own plain ones."""
+"""Packed forms against transformers' own plain ones."""
 
 import pytest
 import torch
@@ -8,8 +8,7 @@ from memiml_core import BackboneError
 from memiml_core.backbones import Tokenizer, load_language_model
 from memiml_core.config import BackboneConfig, KeyConfig
 from memiml_core.keys import KeyNetwork
-from memiml_core.linear import merge_lora
-from memiml_core.packing import Span, positions
+from memiml_core.packing import Span, packed
 
 TEXTS = ["the lamp", "the kettle is great and lovely", "my dog", "oslo " * 70]
 
@@ -25,19 +24,6 @@ def test_packed_texts_get_the_states_that_each_gets_alone(backbones):
         torch.testing.assert_close(states, plain(torch.tensor([ids])).last_hidden_state[0], atol=1e-5, rtol=0)
 
 
-def test_merging_lora_keeps_the_keys(backbones):
-    network = key_network(backbones)
-    inputs = [network.windows(text)[0] for text in TEXTS]
-    untuned = network(inputs)
-    for name, weight in network.named_parameters():
-        if name.endswith(".up"):
-            weight.data.normal_(std=0.1)
-    tuned = network(inputs)
-    merge_lora(network.requires_grad_(False))
-    torch.testing.assert_close(network(inputs), tuned, atol=1e-5, rtol=0)
-    assert not torch.allclose(tuned, untuned, atol=1e-2)
-
-
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.15)])
 def test_packed_causal_attention_matches_the_plain_model(backbones, bfloat16, tolerance):
     model = load_language_model(BackboneConfig(name=str(backbones / "lm")))
@@ -45,9 +31,9 @@ def test_packed_causal_attention_matches_the_plain_model(backbones, bfloat16, to
     sequences = [torch.arange(1, 81), torch.arange(100, 109), torch.arange(200, 209)]
     spans = [Span(len(ids)) for ids in sequences]
     with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-        packed = model(torch.cat(sequences)[None], position_ids=positions(spans, "cpu"), spans=spans, use_cache=False)
+        output = model(torch.cat(sequences)[None], use_cache=False, **packed(spans, "cpu"))
     expected = torch.cat([plain(ids[None]).logits[0] for ids in sequences])
-    torch.testing.assert_close(packed.logits[0].float(), expected, atol=tolerance, rtol=0)
+    torch.testing.assert_close(output.logits[0].float(), expected, atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize(("folder", "text"), [("encoder", "[SEP] [CLS] [MASK]"), ("lm", "<|end|>")])

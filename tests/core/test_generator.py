@@ -31,7 +31,8 @@ def replies(generator, state, queries=QUESTIONS, **options):
 
 
 def loss(generator, state, reply="i work as a welder ."):
-    return run(generator.reply_loss(state, say(QUESTIONS[0]), reply))
+    decoder, _ = run(generator.decoder(state, say(QUESTIONS[0]), Options()))
+    return run(decoder.loss(run(decoder.read_prompt()), reply))
 
 
 def test_a_users_own_support_makes_their_reply_likelier(generator, welder):

@@ -1,6 +1,7 @@
-"""Real servers on loopback: Redis, and the service in a thread or in a process of its own."""
+"""The service on loopback, in a thread or in a process of its own."""
 
 import asyncio
+import multiprocessing
 import os
 import shutil
 import socket
@@ -13,14 +14,24 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-import redis
 import uvicorn
 
+from memiml_app.cli import app
 from memiml_app.server import configure
 from memiml_app.service import open_service
 from memiml_app.settings import Settings
 
-DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+# A process forked from one that has the imports done starts in a second instead of five.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    ["memiml_app.cli", "memiml_app.server", *(f"transformers.models.{m}.modeling_{m}" for m in ("bert", "llama"))]
+)
+
+
+def program(name):
+    if not (path := shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")):
+        pytest.skip(f"{name} is not installed (on Debian: apt-get install {name})")
+    return path
 
 
 def free_port():
@@ -41,48 +52,11 @@ def wait_until(condition, seconds=120, ignoring=()):
     raise TimeoutError("The condition never held.")
 
 
-class RedisServer:
-    def __init__(self, folder, options=DURABLE):
-        if not shutil.which("redis-server"):
-            pytest.skip("redis-server is not installed (on Debian: apt-get install redis-server)")
-        folder.mkdir(exist_ok=True)
-        port = free_port()
-        self.url = f"redis://127.0.0.1:{port}/0"
-        self.client = redis.Redis.from_url(self.url)
-        self._command = [
-            "redis-server",
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            str(port),
-            "--dir",
-            folder,
-            "--save",
-            "",
-            *options,
-        ]
-        self.start()
-
-    def start(self):
-        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
-        wait_until(self.client.ping, ignoring=redis.RedisError)
-
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-
-
 class Client(httpx.Client):
     """Shorthand for the calls that most tests make."""
 
-    def __init__(self, port):
-        super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False)
+    def __init__(self, port, **options):
+        super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False, verify=False, **options)
 
     def ok(self, method, path, body=None, **options):
         response = self.request(method, path, json=body, **options)
@@ -148,3 +122,38 @@ def serving_process(*arguments, **environment):
     finally:
         process.kill()
         process.wait()
+
+
+class Replica:
+    """`memiml serve` in a process that can be killed and started again. Its output goes to `log`."""
+
+    def __init__(self, log, **settings):
+        self.port, self.log = free_port(), log
+        self._variables = {f"MEMIML_{name.upper()}": str(value) for name, value in settings.items()}
+        self.start()
+
+    def start(self):
+        self.process = _FORKS.Process(target=_serve, args=(self.port, self.log, self._variables), daemon=True)
+        self.process.start()
+        with Client(self.port) as client:
+            wait_until(lambda: not self.process.is_alive() or client.get("/health"), ignoring=httpx.TransportError)
+        assert self.process.is_alive(), self.log.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+def _serve(port, log, variables):
+    os.environ.update(variables)
+    # A pipe, since a test may limit the size of the files that this process writes.
+    copier = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log.open("ab"))
+    for stream in (1, 2):
+        os.dup2(copier.stdin.fileno(), stream)
+    app(["serve", "--port", str(port), "--device", "cpu"])

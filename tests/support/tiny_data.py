@@ -85,3 +85,8 @@ def write_all(folder):
                 ]
                 lines += [f"{number} {line}" for number, line in enumerate(episode, start=1)]
         write(folder / f"personachat/{split}_self_original_no_cands.txt", lines)
+
+    for split in ("train", "valid"):
+        jobs = [(rng.choice(JOBS), rng.choice(JOBS[:2])) for _ in range(60)]
+        pairs = [f"i work as a {a} .</s>i am a {b} .</s>{'positive' if a == b else 'negative'}" for a, b in jobs]
+        write(folder / f"dialogue_nli/nli-{split}.txt", [*pairs, "i have a dog .</s>i am 20 .</s>neutral"])

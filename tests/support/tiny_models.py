@@ -8,10 +8,13 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import (
     BertConfig,
     BertForMaskedLM,
+    BertForSequenceClassification,
     BertTokenizer,
     LlamaConfig,
     LlamaForCausalLM,
     PreTrainedTokenizerFast,
+    T5Config,
+    T5ForConditionalGeneration,
 )
 from typer.testing import CliRunner
 
@@ -42,6 +45,20 @@ def write_backbones(folder):
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|end|>").save_pretrained(folder / "lm")
     config = LlamaConfig(vocab_size=tokenizer.get_vocab_size(), num_key_value_heads=2, initializer_range=0.1, **shape)
     LlamaForCausalLM(config).save_pretrained(folder / "lm")
+
+    labels = {"id2label": dict(enumerate(["contradiction", "entailment", "neutral"]))}
+    labels["label2id"] = {label: number for number, label in labels["id2label"].items()}
+    BertTokenizer(vocab=vocabulary).save_pretrained(folder / "judge")
+    judge = BertConfig(vocab_size=len(vocabulary), **shape, **labels)
+    BertForSequenceClassification(judge).save_pretrained(folder / "judge")
+
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *(f"▁{word}" for word in WORDS if word != "i"), *characters, "I", "W"]
+    tokenizer = Tokenizer(models.Unigram([(piece, -1.0) for piece in dict.fromkeys(pieces)], unk_id=2))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    special = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder / "t5")
+    shape = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0}
+    T5ForConditionalGeneration(T5Config(vocab_size=tokenizer.get_vocab_size(), **shape)).save_pretrained(folder / "t5")
 
 
 SOURCES = """[
@@ -83,6 +100,7 @@ sources = {SOURCES}
 
 def dialogue_recipe(backbones):
     return f"""
+interviews = 0.2
 [model]
 name = "tiny-dialogue"
 method = "generator"
@@ -90,6 +108,7 @@ language_model = {{ name = "{backbones / "lm"}", lora_rank = 8 }}
 value_size = 16
 head_rank = 4
 context_tokens = 40
+hints = 1
 memory = {{ capacity = 32, neighbours = 3 }}
 imitation = {{ hidden = 16, steps = 5, rate = 0.4 }}
 inner_loop = {{ steps = 2, budget = 200 }}

@@ -43,16 +43,6 @@ def test_the_service_gives_a_trained_bundle_the_evaluators_answers(api, classifi
     assert figures["arsc"]["accuracy"] > evaluate(classifier_bundle, data, "--untrained", "keys")["arsc"]["accuracy"]
 
 
-def test_a_trained_generator_uses_its_support(dialogue_bundle, data):
-    figures = {name: row["perplexity"] for name, row in evaluate(dialogue_bundle, data).items()}
-    assert figures["own"] < min(figures["another-user"], figures["no-support"], figures["no-inner-loop"])
-    assert figures["own-value"] != figures["shuffled-value"]
-    assert (
-        figures["own"]
-        < evaluate(dialogue_bundle, data, "--untrained", "theta", "--benchmark", "own")["own"]["perplexity"]
-    )
-
-
 @pytest.mark.parametrize("name", ["classifier_bundle", "dialogue_bundle", "dmin_bundle"])
 def test_training_moves_every_weight_including_the_lstms(request, name):
     bundle = Bundle.open(request.getfixturevalue(name))

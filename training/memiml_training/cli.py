@@ -21,11 +21,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-RecipeName = Annotated[str, typer.Argument(help="A TOML file, or classifier, dialogue, dmin, multilingual or paper.")]
+RecipeName = Annotated[str, typer.Argument(help="A TOML file, or a shipped recipe's name.")]
 Data = Annotated[Path, typer.Option(help="The folder that holds the data sets.")]
 Work = Annotated[Path, typer.Option(help="For checkpoints and caches. Running again resumes from them.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[Literal["auto", "fp32", "bf16"], typer.Option(help="auto is bf16 where it is fast.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 
 
 class Part(StrEnum):
@@ -36,23 +37,51 @@ class Part(StrEnum):
 
 @app.command()
 def fit(
-    recipe: RecipeName,
+    recipe: Annotated[str, typer.Argument(help="A recipe's file or name, or a .jsonl file of your own tasks.")],
     data: Data = Path("data"),
     output: Annotated[Path | None, typer.Option(help="The bundle's folder.", show_default="bundles/NAME")] = None,
+    start: Annotated[str | None, typer.Option(help="A bundle to start from: a folder, or a shipped name.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="Meta-training steps.", show_default="the recipe's")] = None,
     work: Work = Path("runs"),
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Train a bundle from a recipe."""
+    """Train a bundle from a recipe, or on your own tasks."""
     with _clear_errors():
-        parsed = read_recipe(recipe)
-        from memiml_core.models import choose_device
+        is_own = recipe.lower().endswith((".jsonl", ".ndjson", ".json"))
+        parsed = None if is_own else read_recipe(recipe)
+        from memiml_training import ranks
         from memiml_training.fit import fit
+        from memiml_training.own_recipe import recipe_for
         from memiml_training.stages import Run
 
-        run = Run(work, parsed.seed, choose_device(device), precision)
-        bundle = fit(parsed, data, output or Path("bundles", parsed.model.name), run)
-    typer.echo(f"Wrote {bundle.folder}. Serve it with: memiml serve --bundle {bundle.folder}")
+        parsed = parsed or recipe_for(Path(recipe), start)
+        meta = parsed.meta.model_copy(update={"steps": steps or parsed.meta.steps})
+        parsed = parsed.model_copy(update={"start": start or parsed.start, "meta": meta})
+        folder = output or Path("bundles", parsed.model.name)
+        with ranks.joined(device) as own_device:
+            fit(parsed, data, folder, Run(work, parsed.seed, own_device, precision))
+            if not ranks.is_first():
+                return
+    typer.echo(f"Wrote {folder}. Serve it with: memiml serve --bundle {folder}")
+    if is_own:
+        typer.echo(f"Compare it first: memiml-train compare {recipe} {parsed.start} {folder}")
+
+
+@app.command()
+def compare(
+    tasks: Annotated[Path, typer.Argument(help="A .jsonl file of your own tasks.")],
+    bundles: Annotated[list[str], typer.Argument(help="Bundles' folders, or shipped models' names.")],
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Score bundles on the tasks that `fit` holds out of a file."""
+    with _clear_errors():
+        from memiml_core import load_bundle
+        from memiml_training.comparison import score_held_out
+
+        table = {bundle: score_held_out(load_bundle(bundle, device), tasks) for bundle in bundles}
+    typer.echo(json.dumps(table, indent=2) if as_json else markdown_table("bundle", table))
 
 
 @app.command()
@@ -67,8 +96,10 @@ def evaluate(
     ] = None,
     speakers: Annotated[int | None, typer.Option(min=2, help="Speakers to score.", show_default="all")] = None,
     cache: Annotated[Path | None, typer.Option(help="A folder that keeps a classifier's keys between runs.")] = None,
+    judge: Annotated[str | None, typer.Option(help="The entailment model to tune for C-score.")] = None,
+    work: Work = Path("runs"),
     device: Device = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run the meta-test through the code that serves."""
     with _clear_errors():
@@ -77,7 +108,7 @@ def evaluate(
         from memiml_training.evaluate import Evaluation
 
         parts: list[Any] = [part.value for part in untrained or ()]
-        table = Evaluation(data, benchmark or (), split, parts, dialogues, speakers, cache).of(
+        table = Evaluation(data, benchmark or (), split, parts, dialogues, speakers, cache, judge, work).of(
             Bundle.open(bundle), choose_device(device)
         )
     typer.echo(json.dumps(table, indent=2) if as_json else markdown_table("benchmark", table))

@@ -42,7 +42,10 @@ class Source(Frozen):
         "huffpost",
         "goemotions",
         "goemotions_multilabel",
+        "tasks",
+        "multilabel_tasks",
     ]
+    """The last two read a JSON Lines file of one's own tasks."""
     path: str
     """Relative to the data folder."""
     weight: float = Field(default=1.0, ge=0)
@@ -66,7 +69,7 @@ class Source(Frozen):
 
     @property
     def multilabel(self) -> bool:
-        return self.format in ("intent_pairs", "goemotions_multilabel")
+        return self.format in ("intent_pairs", "goemotions_multilabel", "multilabel_tasks")
 
 
 class KeySchedule(Schedule):
@@ -94,6 +97,8 @@ class _Recipe(Frozen):
     seed: int = 0
     half_weights: bool = True
     """Saves the bundle in 16 bits."""
+    start: str | None = None
+    """A bundle whose weights training starts from: a folder, or a shipped model's name."""
 
 
 class ClassifierRecipe(_Recipe):
@@ -110,7 +115,9 @@ class ClassifierRecipe(_Recipe):
 class GeneratorRecipe(_Recipe):
     model: GeneratorConfig
     path: str = "personachat"
-    """The Persona-Chat folder, relative to the data folder."""
+    """The Persona-Chat folder, or a JSON Lines file of tasks, relative to the data folder."""
+    interviews: float = Field(default=1.0, ge=0, le=1)
+    """The share of episodes that also question an invented speaker. A quarter as many question the real one."""
     keys: Schedule
     values: Schedule
     language_model: Schedule

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import math
+import os
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,8 +17,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from memiml_core.bundle import trained_weights
-from memiml_core.linear import LoraLinear
+from memiml_core.lora import LoraLinear
 from memiml_core.tensor_files import serialise
+from memiml_training import ranks
 from memiml_training.progress import console, track
 from memiml_training.recipe import Schedule
 
@@ -105,25 +107,26 @@ class Run:
             console.log(name, ", ".join(f"{key} {value:.4g}" for key, value in history[-1].items()))
             losses.clear()
 
-        if not history:
+        if schedule.steps and not history:
             report(0)
         for step in track(range(done, schedule.steps), name, done):
             for group in optimiser.param_groups:
                 group["lr"] = schedule.rate * group["boost"] * _rate_factor(step, schedule.steps)
-            for episode in range(step * schedule.batch, (step + 1) * schedule.batch):
+            for episode in ranks.own_share(range(step * schedule.batch, (step + 1) * schedule.batch)):
                 # Seeding each episode by its number makes a resumed run equal an unbroken one.
                 rng = random.Random(f"{self.seed}/{name}/{episode}")
                 torch.manual_seed(rng.getrandbits(63))
                 value = loss(episode, rng)
                 (value / schedule.batch).backward()
                 losses.append(value.item())
+            ranks.sum_gradients(parameters.values())
             nn.utils.clip_grad_norm_(parameters.values(), 1.0, error_if_nonfinite=True)
             optimiser.step()
             optimiser.zero_grad()
             done = step + 1
             if done % schedule.validate_every == 0 or done == schedule.steps:
                 report(done)
-            if done % schedule.checkpoint_every == 0 or done == schedule.steps:
+            if ranks.is_first() and (done % schedule.checkpoint_every == 0 or done == schedule.steps):
                 _checkpoint(path, parameters, optimiser, done, history)
 
 
@@ -173,6 +176,6 @@ def _restore(
 
 
 def _save(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
-    partial = path.with_suffix(".partial")
+    partial = path.with_suffix(f".{os.getpid()}.partial")
     save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
     partial.replace(path)

@@ -1,7 +1,8 @@
 """Probes for an orchestrator. They need no key."""
 
 from fastapi import APIRouter
-from fastapi.responses import RedirectResponse
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from memiml_app.routes.context import REFUSALS, App
 from memiml_app.schemas import Status
@@ -17,11 +18,12 @@ async def health() -> Status:
 
 @router.get("/ready", responses={503: REFUSALS[503]})
 async def ready(app: App) -> Status:
-    """The store answers. The default models are loaded before the service starts to listen."""
+    """The store answers, and has room. The default models are loaded before the service starts to listen."""
     await app.store.ping()
     return Status(status="ready")
 
 
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("/docs")
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(app: App) -> PlainTextResponse:
+    """For Prometheus: this replica's latencies, batch sizes, queue, cache and adaptation times."""
+    return PlainTextResponse(generate_latest(app.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from memiml_app import limits
 from memiml_app.replying import ReplyJob
-from memiml_app.routes.context import BEARER, App, Task, Tenant
+from memiml_app.routes.context import BEARER, App, Route, Task, Tenant, unless_abandoned
 from memiml_app.store.base import TaskRef
 from memiml_core.dialogue.decoding import Reply
 from memiml_core.dialogue.learner import Completion
@@ -18,7 +18,7 @@ from memiml_core.errors import InvalidInputError, TaskConflictError
 from memiml_core.examples import MAX_MESSAGES, MAX_TEXT_LENGTH, Id, Message, describe_errors
 from memiml_core.predictions import MAX_REPLY_TOKENS, Options
 
-router = APIRouter(prefix="/v1", tags=["openai"], dependencies=[BEARER])
+router = APIRouter(prefix="/v1", tags=["openai"], dependencies=[BEARER], route_class=Route)
 
 _Content = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]
 
@@ -71,7 +71,7 @@ class ChatRequest(BaseModel):
 
 
 @router.post("/chat/completions", response_model=None)
-async def complete_chat(app: App, tenant: Tenant, body: ChatRequest) -> Response | dict[str, Any]:
+async def complete_chat(request: Request, app: App, tenant: Tenant, body: ChatRequest) -> Response | dict[str, Any]:
     """A reply in the task's voice. `system` messages are context for this request only."""
     said = [message for message in body.messages if message.text.strip()]
     notes = [message.text for message in said if message.role in ("system", "developer")]
@@ -82,11 +82,12 @@ async def complete_chat(app: App, tenant: Tenant, body: ChatRequest) -> Response
         raise InvalidInputError(describe_errors(error.errors())) from None
     if not context:
         raise InvalidInputError("messages: give at least one `user` or `assistant` message with text.")
-    job = ReplyJob(app.scheduler, await app.states.current(TaskRef(tenant, body.model)), context, options, notes)
+    task = await app.states.current(TaskRef(tenant, body.model))
+    job = ReplyJob(app.scheduler, tenant, task, context, options, notes)
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": body.model}
     if body.stream:
         return _stream(job, head, bool(body.stream_options and body.stream_options.include_usage))
-    completion = await job.completion
+    completion = await unless_abandoned(request, job.completion)
     choices = [
         {
             "index": index,

@@ -1,12 +1,19 @@
 """Teaching, listing, changing and erasing tasks."""
 
+import asyncio
+import io
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Path, Query, Request
+from pydantic import Field
 
 from memiml_app import limits
-from memiml_app.routes.context import BEARER, REFUSALS, App, Task, Tenant
+from memiml_app.errors import TooLargeError
+from memiml_app.files.examples import Reading, read_examples
+from memiml_app.files.sources import UPLOAD_LIMITS, Source
+from memiml_app.routes.context import BEARER, REFUSALS, App, Route, Task, Tenant
 from memiml_app.schemas import (
     ExamplePage,
     RelabelRequest,
@@ -15,31 +22,37 @@ from memiml_app.schemas import (
     TaskInfo,
     TaskPage,
     TaskRequest,
+    UploadResponse,
 )
 from memiml_app.service import Service
-from memiml_app.store.base import Record
-from memiml_core.examples import EXAMPLE, ID_PATTERN
+from memiml_app.store.base import Record, TaskRef
+from memiml_core.examples import EXAMPLE, ID_PATTERN, Example
 
-router = APIRouter(prefix="/tasks", tags=["tasks"], responses=REFUSALS, dependencies=[BEARER])
+router = APIRouter(prefix="/tasks", tags=["tasks"], responses=REFUSALS, dependencies=[BEARER], route_class=Route)
 
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]
 Cursor = Annotated[str, Query(pattern=f"^$|{ID_PATTERN}", description="The last page's `next`.")]
 
 
+class Upload(Reading):
+    name: str = Field(max_length=255, description="The file's name, or only its ending.", examples=[".csv"])
+
+
 @router.post("/{id}/support")
 async def teach(app: App, ref: Task, body: SupportRequest) -> SupportResponse:
     """Adds examples, making the task if it is new. All are stored durably, or none."""
-    record, added, replaced, unreadable = await app.teaching.teach(ref, body.examples)
-    return SupportResponse(
-        task=ref.task,
-        kind=record.kind,
-        revision=record.revision,
-        added=added,
-        replaced=replaced,
-        total=record.total,
-        ids=[example.identity for example in body.examples],
-        unreadable=unreadable,
-    )
+    return await _teach(app, ref, body.examples)
+
+
+@router.post("/{id}/upload", openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
+async def upload(request: Request, app: App, ref: Task, how: Annotated[Upload, Query()]) -> UploadResponse:
+    """Adds the examples in a spreadsheet, JSON file or chat log, which is the body. It reads as `memiml teach` does."""
+    if len(content := await request.body()) > limits.UPLOAD_BYTES:
+        raise TooLargeError(f"The file is over {limits.UPLOAD_BYTES // 2**20} MiB. Send it with `memiml teach`.")
+    record = await app.store.get(ref)
+    source = Source(how.name, lambda: io.BytesIO(content), UPLOAD_LIMITS)
+    found = await asyncio.to_thread(read_examples, source, how, record.labels if record else ())
+    return UploadResponse(**dict(await _teach(app, ref, found.examples)), notes=found.notes)
 
 
 @router.get("/{id}/support")
@@ -89,10 +102,25 @@ async def erase(app: App, ref: Task) -> None:
     await app.teaching.erase(ref)
 
 
+async def _teach(app: Service, ref: TaskRef, examples: Sequence[Example]) -> SupportResponse:
+    record, added, replaced, unreadable = await app.teaching.teach(ref, examples)
+    return SupportResponse(
+        task=ref.task,
+        kind=record.kind,
+        revision=record.revision,
+        added=added,
+        replaced=replaced,
+        total=record.total,
+        ids=[example.identity for example in examples],
+        unreadable=unreadable,
+    )
+
+
 def _info(app: Service, task: str, record: Record) -> TaskInfo:
     return TaskInfo(
         task=task,
         model=app.catalogue.name(record.kind, record.model),
+        chosen_model=record.model,
         expires_at=datetime.fromtimestamp(record.expires_at, UTC) if record.expires_at else None,
         **record.model_dump(include={"kind", "total", "labels", "revision", "ttl_seconds"}),
     )

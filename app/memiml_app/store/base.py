@@ -93,6 +93,14 @@ class Store(ABC):
         """A tenant's next tasks, in the order of their ids."""
 
     @abstractmethod
+    async def count(self, tenant: str) -> int:
+        """How many tasks a tenant has."""
+
+    @abstractmethod
+    async def size(self, ref: TaskRef) -> int:
+        """The bytes of a task's examples."""
+
+    @abstractmethod
     async def load_state(self, ref: TaskRef) -> bytes | None: ...
 
     @abstractmethod
@@ -100,7 +108,8 @@ class Store(ABC):
         """Saves only while `revision` is current, so that slow work cannot bring back what was deleted."""
 
     @abstractmethod
-    async def ping(self) -> None: ...
+    async def ping(self) -> None:
+        """Raises unless the store can be read, and written as far as it knows."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -42,7 +42,7 @@ class _Lane:
     """A connection with a thread of its own."""
 
     def __init__(self, path: Path, begin: str) -> None:
-        self._begin = begin
+        self._begin, self.has_failed = begin, False
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self.connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
@@ -61,7 +61,8 @@ class _Lane:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, run)
         except sqlite3.Error as error:
-            raise StoreError(f"The SQLite store failed: {error}. Check the data folder's disk, then retry.") from error
+            self.has_failed = True
+            raise _failure(error) from error
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -81,12 +82,17 @@ class SqliteStore(Store):
                 raise StoreError(f"{path} has format {found}; this MemIML reads {FORMAT}. Upgrade it.")
             self._writes.connection.executescript(_SCHEMA)
             self._reads = _Lane(path, "BEGIN")
+            self._records = sqlite3.connect(path, timeout=1, isolation_level=None)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"Cannot open {path}: {error}. Choose another folder with --data-dir.") from error
         self._sweeper = asyncio.create_task(self._sweep())
 
     async def get(self, ref: TaskRef) -> Record | None:
-        return await self._reads.transact(lambda db: _record(db, ref))
+        # Every prediction does this. It takes less than a hand-over to a thread, and waits for no writer.
+        try:
+            return _record(self._records, ref)
+        except sqlite3.Error as error:
+            raise _failure(error) from error
 
     async def commit(self, ref: TaskRef, expected: Record | None, change: Change) -> bool:
         def work(db: sqlite3.Connection) -> bool:
@@ -137,6 +143,12 @@ class SqliteStore(Store):
         rows = await self._reads.transact(lambda db: db.execute(query, (tenant, after, time.time(), limit)).fetchall())
         return {task: Record.model_validate_json(record) for task, record in rows}
 
+    async def count(self, tenant: str) -> int:
+        return await self._number(f"SELECT count(*) FROM tasks WHERE tenant = ? AND {_LIVE}", tenant, time.time())
+
+    async def size(self, ref: TaskRef) -> int:
+        return await self._number(f"SELECT total(length(CAST(example AS BLOB))) FROM examples WHERE {_TASK}", *ref)
+
     async def load_state(self, ref: TaskRef) -> bytes | None:
         query = f"SELECT state FROM states NATURAL JOIN tasks WHERE {_TASK} AND {_LIVE}"
         row = await self._reads.transact(lambda db: db.execute(query, (*ref, time.time())).fetchone())
@@ -154,12 +166,23 @@ class SqliteStore(Store):
         return await self._writes.transact(work)
 
     async def ping(self) -> None:
-        await self._reads.transact(lambda db: db.execute("SELECT 1 FROM tasks LIMIT 1").fetchall())
+        await self.get(TaskRef("", ""))
+        if self._writes.has_failed:
+            # A full disk may still take a small write, in pages that the files already have.
+            await self._writes.transact(
+                lambda db: db.execute("CREATE TABLE IF NOT EXISTS probe AS SELECT randomblob(2e6)")
+            )
+            await self._writes.transact(lambda db: db.execute("DROP TABLE IF EXISTS probe"))
+            self._writes.has_failed = False
 
     async def close(self) -> None:
         self._sweeper.cancel()
+        self._records.close()
         self._reads.close()
         self._writes.close()
+
+    async def _number(self, query: str, *values: object) -> int:
+        return int(await self._reads.transact(lambda db: db.execute(query, values).fetchone()[0]))
 
     async def _sweep(self) -> None:
         """Erases expired tasks, which reads already ignore."""
@@ -168,6 +191,10 @@ class SqliteStore(Store):
             with suppress(StoreError):
                 await self._writes.transact(lambda db: db.execute(query, (time.time(),)).rowcount, erases=True)
             await asyncio.sleep(_SWEEP_SECONDS)
+
+
+def _failure(error: sqlite3.Error) -> StoreError:
+    return StoreError(f"The SQLite store failed: {error}. Check the data folder's disk, then retry.")
 
 
 def _record(db: sqlite3.Connection, ref: TaskRef) -> Record | None:

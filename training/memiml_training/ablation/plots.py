@@ -1,19 +1,13 @@
 """A study's plots."""
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from memiml_core.errors import InvalidInputError
 from memiml_training.stages import Figures
-
-
-def require_matplotlib() -> None:
-    if not find_spec("matplotlib"):
-        raise InvalidInputError('The plots need matplotlib. In the checkout, run: pip install ".[plots]"')
 
 
 def accuracies(results: Mapping[str, Sequence[Figures]], path: Path) -> None:
@@ -47,7 +41,5 @@ def update_gaps(histories: Mapping[str, Sequence[Sequence[Figures]]], path: Path
 
 
 def _figure(panels: int, width: float, height: float) -> tuple[Any, Any]:
-    from matplotlib.figure import Figure
-
     figure = Figure(figsize=(3 + width * panels, height), layout="constrained")
     return figure, figure.subplots(1, panels, sharey=True, squeeze=False)[0]

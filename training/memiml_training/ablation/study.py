@@ -98,7 +98,6 @@ def run_study(recipe: Recipe, data: Path, output: Path, run: Run, seeds: int, st
     """Writes the tables and plots under `output`, and returns the table."""
     if not isinstance(recipe, ClassifierRecipe) or recipe.model.method == "fine-tuned":
         raise InvalidInputError("`ablate` takes a recipe of the method classifier or dmin.")
-    plots.require_matplotlib()
     steps = steps or recipe.meta.steps
     recipe = _changed(
         recipe,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from memiml_core.errors import InvalidInputError
 from memiml_training.classification.episodes import Episode, TaskSet
-from memiml_training.datasets import reviews, short_texts
+from memiml_training.datasets import own_tasks, reviews, short_texts
 from memiml_training.datasets.keywords import keyword_splits
 from memiml_training.datasets.labelled import Splits
 from memiml_training.recipe import Source
@@ -23,6 +23,8 @@ _READERS: dict[str, Callable[[Path, Collection[str]], Splits]] = {
     "huffpost": lambda folder, _: short_texts.read_huffpost(folder),
     "goemotions": lambda folder, _: short_texts.read_goemotions(folder, multilabel=False),
     "goemotions_multilabel": lambda folder, _: short_texts.read_goemotions(folder, multilabel=True),
+    "tasks": lambda path, _: own_tasks.labelled_splits(path, "classification"),
+    "multilabel_tasks": lambda path, _: own_tasks.labelled_splits(path, "multilabel"),
 }
 
 
@@ -45,7 +47,7 @@ class Corpus:
                 if not self.train[-1].tasks:
                     raise InvalidInputError(
                         f"{data / source.path} holds no {source.format} task with two labels of more than "
-                        f"{source.shots[0]} texts. Check the recipe's `path` and `shots`."
+                        f"{source.shots[0]} texts. Add examples, or check the recipe's `path` and `shots`."
                     )
         if not self.train:
             raise InvalidInputError("Every source has weight 0, so there is nothing to train on.")

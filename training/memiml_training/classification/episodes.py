@@ -27,7 +27,7 @@ class TaskSet:
         """Keeps the labels with enough texts for an episode, and at most `per_label` texts of each."""
         self.source = source
         self._tasks: list[tuple[Task, Task]] = []
-        self._labels_of: dict[str, set[str]] = defaultdict(set)
+        self._labels_of: dict[tuple[str, str], set[str]] = defaultdict(set)
         rng = random.Random(0)
         for task in tasks:
             texts = {
@@ -39,7 +39,7 @@ class TaskSet:
                 self._tasks.append((Task(task.name, texts), task))
             for label, own in task.texts.items() if source.multilabel else ():
                 for text in own:
-                    self._labels_of[text].add(label)
+                    self._labels_of[task.name, text].add(label)
 
     @property
     def tasks(self) -> list[Task]:
@@ -83,8 +83,10 @@ class TaskSet:
             *(rng.choice(rng.choice(everything)) for _ in range(rng.choice([0, len(support) // 4]))),
         ]
         asked = [*queries, *(rng.choice(rng.choice(everything)) for _ in range(len(queries) // 4))]
-        support = {text: tuple(sorted(self._labels_of[text].intersection(labels))) for text in taught}
-        queries = {text: tuple(self._labels_of[text].intersection(labels)) for text in asked if text not in support}
+        support = {text: tuple(sorted(self._labels_of[task.name, text].intersection(labels))) for text in taught}
+        queries = {
+            text: tuple(self._labels_of[task.name, text].intersection(labels)) for text in asked if text not in support
+        }
         return Episode("multilabel", support, queries, {})
 
 

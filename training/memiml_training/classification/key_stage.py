@@ -29,7 +29,7 @@ _ANCHORED_TOKENS = 400
 """How much of each episode the pretrained encoder reads too."""
 
 
-def tune_keys(run: Run, network: KeyNetwork, corpus: Corpus, schedule: KeySchedule) -> None:
+def tune_keys(run: Run, network: KeyNetwork, corpus: Corpus, schedule: KeySchedule, centre: bool) -> None:
     @cache
     def tokens(text: str) -> Tokens:
         ids = network.windows(text)[0]
@@ -57,7 +57,8 @@ def tune_keys(run: Run, network: KeyNetwork, corpus: Corpus, schedule: KeySchedu
         return {name: fmean(map(accuracy, own)) for name, own in corpus.validation_episodes(100).items()}
 
     rng = random.Random(run.seed)
-    centre_keys(run, network, [tokens(rng.choice(list(corpus.episode(rng, 0).support))) for _ in range(400)])
+    if centre:
+        centre_keys(run, network, [tokens(rng.choice(list(corpus.episode(rng, 0).support))) for _ in range(400)])
     objective = (
         _masked_words(run, network) if schedule.objective == "masked-lm" else _prototypes(run, network, schedule)
     )

@@ -36,7 +36,7 @@ class ClassifierTrainer:
         else:
             corpus = Corpus(recipe.keys.sources, data, recipe.held_out_domains)
             run.depends_on(recipe.model.keys, texts_of(corpus.train))
-            tune_keys(run, keys, corpus, recipe.keys)
+            tune_keys(run, keys, corpus, recipe.keys, centre=recipe.start is None)
         run.settle(keys, torch.float16 if recipe.half_weights else torch.float32)
         self.keys = KeyTable(run.fork(), keys)
         for tasks in (*self.corpus.train, *self.corpus.valid):
@@ -46,8 +46,10 @@ class ClassifierTrainer:
         schedule = self.recipe.meta
         if "multilabel" not in network.kinds and any(source.multilabel for source in schedule.sources):
             raise InvalidInputError(f"The method {self.recipe.model.method!r} cannot train on multi-label sources.")
-        run.depends_on(type(network).__name__, network.config, texts_of(self.corpus.train))
-        if isinstance(network, FineTunedClassifier):
+        run.depends_on(type(network).__name__, network.config, [tasks.tasks for tasks in self.corpus.train])
+        if self.recipe.start:
+            run.depends_on(Bundle.open(self.recipe.start).manifest.sha256)
+        if isinstance(network, FineTunedClassifier) and not self.recipe.start:
             network.theta.start_from(network.keys)
         if isinstance(network, Dmin) and self.recipe.supervised:
             self._learn_base_classes(run, network, self.recipe.supervised)

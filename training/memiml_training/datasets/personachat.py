@@ -20,6 +20,8 @@ class Persona:
 
     facts: list[str] = field(default_factory=list)
     dialogues: list[Dialogue] = field(default_factory=list)
+    descriptions: list[list[str]] = field(default_factory=list)
+    """The facts that the speaker was given for each dialogue."""
 
 
 def read_personas(folder: Path, split: str) -> list[Persona]:
@@ -49,6 +51,7 @@ def read_personas(folder: Path, split: str) -> list[Persona]:
     for number, (facts, messages) in enumerate(episodes):
         persona = personas[root(number)]
         persona.facts = list(dict.fromkeys(persona.facts + facts))
+        persona.descriptions.append(facts)
         persona.dialogues.append(Dialogue(messages=tuple(messages)))
     return [persona for persona in personas.values() if len(persona.dialogues) >= 2]
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,12 +11,14 @@ from torch import Tensor
 from memiml_core.dialogue.language_model import Pass
 from memiml_core.dialogue.lines import Line, cue_of, lines_of
 from memiml_core.dialogue.network import GeneratorNetwork
+from memiml_core.dialogue.transcript import Hint, hints_of
 from memiml_core.examples import Dialogue, Fact, Message
 from memiml_core.memory import Memory, Slot
 from memiml_core.steps import run
 from memiml_training.datasets.personachat import Persona
 from memiml_training.dialogue.activations import Activations
-from memiml_training.dialogue.interviews import Interviewer
+from memiml_training.dialogue.biographies import Biographer
+from memiml_training.dialogue.interviews import Interviewer, Question
 from memiml_training.dialogue.styles import Style, Styles
 
 Help = Literal["none", "values", "quotes"]
@@ -24,12 +26,20 @@ Help = Literal["none", "values", "quotes"]
 
 _MOST_SUPPORT = 8
 _QUESTIONS = 4
+_COSINE_NOISE = 0.06
+"""The key network knows the training questions too well. Noise makes the model read the hints, not only their marks."""
 
 
 @dataclass(frozen=True)
 class Query:
     inputs: Pass
     targets: list[int]
+
+
+class _Recalled(NamedTuple):
+    quotes: list[Slot]
+    hints: list[list[Hint]]
+    values: Tensor | None
 
 
 class Episode:
@@ -45,14 +55,7 @@ class Episode:
         self._maker, self._rng, self._support = maker, rng, support
         self._voice, self._partner = styles
         self.lines: list[Line] = list({line.passage: line for e in support for line in lines_of(e)}.values())
-        keys, self.states = maker.activations.lines([line.passage for line in self.lines])
-        self.cues = maker.activations.cues([line.cue for line in self.lines])
-        with torch.no_grad():
-            values = maker.network.theta.values(self.states)
-        slots = [Slot("", line.text, question=line.question) for line in self.lines]
-        self.memory = run(
-            Memory.write(maker.network.config.memory.capacity, slots, keys, cues=self.cues, values=values)
-        )
+        self._memory = self._write_memory() if self.lines else None
 
     def support(self) -> list[Dialogue | Fact]:
         return [
@@ -66,44 +69,61 @@ class Episode:
         One reply is laid out exactly as in serving. Several share one set of quotes, which is far cheaper.
         """
         turns = [turn for turn in range(start, stop) if messages[turn].role == "assistant"]
-        quotes, values = self._recall([cue_of(messages[:turn]) if turn else "" for turn in turns])
-        return self._query(
-            quotes if help == "quotes" else [], None if help == "none" else values, messages[:stop], start
-        )
+        recalled = self._recall([cue_of(messages[:turn]) if turn else "" for turn in turns])
+        if help != "quotes":
+            recalled = _Recalled([], [], recalled.values if help == "values" else None)
+        return self._query(recalled, messages[:stop], start)
 
-    def interview(self, dialogue: Dialogue) -> Query | None:
-        """Direct questions, sometimes after the start of a real conversation."""
-        rng, interviewer = self._rng, self._maker.interviewer
-        subjects = interviewer.subjects(rng, [line.text for line in self.lines], _QUESTIONS)
-        if not subjects:
-            return None
-        questions = [interviewer.ask(rng, subject) for subject in subjects]
-        quotes, values = self._recall(questions)
-        answers = [interviewer.answer(rng, subject, [slot.text for slot in quotes]) for subject in subjects]
-        kept = [number for number, answer in enumerate(answers) if answer]
-        messages = list(dialogue.messages[: rng.choice([0, 0, 2])])
-        start = len(messages)
-        for question, answer in zip(questions, answers, strict=True):
-            if answer:
-                messages += [
-                    Message(role="user", content=question),
-                    Message(role="assistant", content=answer),
-                ]
-        return self._query(quotes, values[kept], messages, start) if kept else None
+    def interview(self, questions: Sequence[Question], dialogue: Dialogue) -> list[Query]:
+        """The questions whose reply is certain, sometimes after a few turns of a real conversation."""
+        if not questions:
+            return []
+        rng = self._rng
+        quotes, hints, values = self._recall([question.text for question in questions], _COSINE_NOISE)
+        turns = [turn for turn, message in enumerate(dialogue.messages[:-3]) if message.role == "user"]
+        first = rng.choice(turns) if turns and rng.random() < 0.4 else len(dialogue.messages)
+        messages = list(dialogue.messages[first : first + rng.choice([2, 4])])
+        start, kept = len(messages), []
+        for number, (question, own) in enumerate(zip(questions, hints, strict=True)):
+            if reply := question.reply(rng, [slot.text for slot in (*(hint.slot for hint in own), *quotes)]):
+                messages += [Message(role="user", content=question.text), Message(role="assistant", content=reply)]
+                kept.append(number)
+        recalled = _Recalled(quotes, [hints[number] for number in kept], None if values is None else values[kept])
+        return [self._query(recalled, messages, start)] if kept else []
 
-    def _recall(self, cues: Sequence[str]) -> tuple[list[Slot], Tensor]:
-        """Each cue's V̂, and the slots nearest to any of them."""
-        reading, values = self._maker.network.recall(self.memory, self._maker.activations.cues(cues))
-        nearest_first = dict.fromkeys(reading.rows.T.flatten().tolist())
-        count = reading.rows.shape[1] + len(cues) // 2
-        return [self.memory.slots[row] for row in nearest_first][:count], values
+    def _write_memory(self) -> Memory:
+        network, activations = self._maker.network, self._maker.activations
+        keys, states = activations.lines([line.passage for line in self.lines])
+        with torch.no_grad():
+            columns = {"cues": activations.cues([x.cue for x in self.lines]), "values": network.theta.values(states)}
+        slots = [Slot("", line.text, question=line.question) for line in self.lines]
+        return run(Memory.write(network.config.memory.capacity, slots, keys, (), **columns))
 
-    def _query(self, quotes: Sequence[Slot], values: Tensor | None, messages: Sequence[Message], start: int) -> Query:
-        quotes = [Slot("", self._voice(q.text), question=q.question and self._partner(q.question)) for q in quotes]
+    def _recall(self, cues: Sequence[str], noise: float = 0) -> _Recalled:
+        """Each cue's V̂ and hints, and the next nearest slots to any of them."""
+        if self._memory is None:
+            return _Recalled([], [[] for _ in cues], None)
+        config = self._maker.network.config
+        reading, values = self._maker.network.recall(self._memory, self._maker.activations.cues(cues))
+        nearest = []
+        for own in hints_of(self._memory, reading):
+            noisy = [Hint(slot, cosine + self._rng.gauss(0, noise)) for slot, cosine in own[: config.quote_count]]
+            nearest.append(sorted(noisy, key=lambda hint: -hint.cosine))
+        by_rank = zip(*(own[config.hints :] for own in nearest), strict=True)
+        quotes = list(dict.fromkeys(hint.slot for rank in by_rank for hint in rank))
+        count = len(nearest[0][config.hints :]) + (0 if config.hints else len(cues) // 2)
+        return _Recalled(quotes[:count], [own[: config.hints] for own in nearest], values)
+
+    def _query(self, recalled: _Recalled, messages: Sequence[Message], start: int) -> Query:
+        quotes = [self._styled_slot(slot) for slot in recalled.quotes]
+        hints = [[Hint(self._styled_slot(slot), cosine) for slot, cosine in own] for own in recalled.hints]
         styled = self._styled(messages)
-        transcript = self._maker.network.theta.model.scribe.transcript(quotes, styled[:start], styled[start:])
-        by_output = None if values is None else values[transcript.replies]
+        transcript = self._maker.network.theta.model.scribe.transcript(quotes, styled[:start], styled[start:], hints)
+        by_output = None if recalled.values is None else recalled.values[transcript.replies]
         return Query(Pass(transcript.ids, transcript.outputs, by_output), transcript.targets)
+
+    def _styled_slot(self, slot: Slot) -> Slot:
+        return Slot("", self._voice(slot.text), question=slot.question and self._partner(slot.question))
 
     def _styled(self, messages: Sequence[Message]) -> tuple[Message, ...]:
         return tuple(
@@ -113,8 +133,14 @@ class Episode:
 
 
 class EpisodeMaker:
-    def __init__(self, network: GeneratorNetwork, activations: Activations, interviewer: Interviewer) -> None:
-        self.network, self.activations, self.interviewer = network, activations, interviewer
+    def __init__(
+        self, network: GeneratorNetwork, activations: Activations, personas: Sequence[Persona], restyle: bool
+    ) -> None:
+        """Without `restyle`, real speakers keep their own way of writing."""
+        self._restyle = restyle
+        self.network, self.activations = network, activations
+        self.interviewer = Interviewer(fact for persona in personas for fact in persona.facts)
+        self.biographer = Biographer(x.text.lower() for p in personas for d in p.dialogues for x in lines_of(d))
         self._styles = Styles(network.theta.model.scribe.tokenizer)
 
     def for_training(self, rng: random.Random, persona: Persona, queries: Sequence[Dialogue]) -> Episode:
@@ -123,10 +149,24 @@ class EpisodeMaker:
         dialogues = rng.sample(others, min(len(others), _MOST_SUPPORT))
         facts = [Fact(fact=fact) for fact in rng.sample(persona.facts, min(len(persona.facts), 5))]
         mixes: list[list[Dialogue | Fact]] = [[*dialogues], [*facts, *dialogues], [*facts]]
-        support = rng.choices(mixes, [65, 27, 8])[0] or mixes[1] or [*queries]
-        voice = self._styles.draw(rng)
-        return Episode(self, rng, support, (voice, voice if rng.random() < 0.55 else self._styles.draw(rng)))
+        support = rng.choices(mixes, [70, 22, 8])[0] or mixes[1]
+        return self._episode(rng, support) if self._restyle else Episode(self, rng, support, (str, str))
 
     def for_validation(self, persona: Persona) -> Episode:
         """The first dialogue is left out, and the text is left as it is."""
         return Episode(self, random.Random(0), persona.dialogues[1 : 1 + _MOST_SUPPORT], (str, str))
+
+    def real_questions(self, rng: random.Random, episode: Episode) -> list[Question]:
+        """None for a team's own speakers: the patterns read only Persona-Chat's spelling."""
+        return self.interviewer.questions(rng, [line.text for line in episode.lines], _QUESTIONS * self._restyle)
+
+    def invented(self, rng: random.Random) -> tuple[Episode, list[Question]]:
+        """A speaker of whom little or nothing is known, and what to ask them."""
+        facts, chatter = rng.choice([0, 1, 1, 2, 2, 3, 3, 4, 4, 6]), rng.choice([0, 0, 2, 5])
+        support, questions = self.biographer.invent(rng, facts, rng.choice([1, 2, 2]), chatter * bool(facts))
+        questions = questions[:_QUESTIONS] + [self.biographer.courtesy(rng)] * (rng.random() < 0.5)
+        return self._episode(rng, support), rng.sample(questions, len(questions))
+
+    def _episode(self, rng: random.Random, support: Sequence[Dialogue | Fact]) -> Episode:
+        voice = self._styles.draw(rng)
+        return Episode(self, rng, support, (voice, voice if rng.random() < 0.55 else self._styles.draw(rng)))

@@ -12,7 +12,7 @@ Style = Callable[[str], str]
 _CONTRACTIONS = {
     "i am": "i'm", "do not": "don't", "does not": "doesn't", "did not": "didn't", "can not": "can't",
     "cannot": "can't", "that is": "that's", "it is": "it's", "you are": "you're", "i will": "i'll",
-    "what is": "what's",
+    "what is": "what's", "where is": "where's", "who is": "who's", "i would": "i'd",
 }  # fmt: skip
 _CONTRACTIBLE = re.compile(rf"\b({'|'.join(_CONTRACTIONS)})\b(?= \w)")
 
@@ -31,7 +31,7 @@ class Styles:
         """One speaker's way of writing."""
         base = rng.choices([_tokenised, self.edited, _casual], [40, 45, 15])[0]
         if base is not _tokenised and rng.random() < 0.5:
-            return lambda text: base(_CONTRACTIBLE.sub(lambda match: _CONTRACTIONS[match[0]], text))
+            return lambda text: base(contracted(text))
         return base
 
     def edited(self, text: str) -> str:
@@ -42,6 +42,10 @@ class Styles:
             return text
         asks = re.search(r"(^|[.,!?] )(what|how|where|who|why|do you|are you|have you)\b[^.,!?]*$", text, re.I)
         return text + ("?" if asks else ".")
+
+
+def contracted(text: str) -> str:
+    return _CONTRACTIBLE.sub(lambda match: _CONTRACTIONS[match[0]], text)
 
 
 def _tokenised(text: str) -> str:

@@ -13,7 +13,7 @@ class Topic(NamedTuple):
 
 
 def _topic(statement: str, hint: str, questions: str) -> Topic:
-    return Topic(re.compile(statement), hint, tuple(f"{question} ?" for question in questions.split(" | ")))
+    return Topic(re.compile(statement), hint, tuple(questions.split(" | ")))
 
 
 _AM = r"\b(?:i am|i'm)"

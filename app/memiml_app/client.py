@@ -1,0 +1,234 @@
+"""A Python client of the service. It does not import torch."""
+
+import json
+import random
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple, Self, TypedDict, TypeVar, Unpack
+
+import httpx
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from memiml_app.schemas import ExamplePage, PredictResponse, SupportResponse, TaskInfo, TaskPage
+from memiml_app.settings import is_loopback
+from memiml_core.errors import InvalidInputError, MemimlError
+from memiml_core.examples import ID_PATTERN, Example, Kind, Message
+from memiml_core.predictions import LabelPrediction, ReplyPrediction
+from memiml_core.reports import Report
+
+M = TypeVar("M", bound=BaseModel)
+Conversation = str | Sequence[Message | Mapping[str, str]]
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+_PAGE = 1000
+_PASSING = (429, 502, 503, 504)
+_LONGEST_PAUSE = 60
+
+
+class ServiceError(MemimlError):
+    """A refusal, with its HTTP `status`. That is None if no answer came."""
+
+    def __init__(self, detail: str, status: int | None = None) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class ReplyOptions(TypedDict, total=False):
+    max_tokens: int
+    temperature: float
+    top_p: float
+    seed: int
+    beams: int
+    n: int
+    stop: Sequence[str]
+    evidence: bool
+
+
+class TaskSettings(TypedDict, total=False):
+    kind: Kind
+    model: str | None
+    ttl_seconds: int | None
+
+
+class Delta(NamedTuple):
+    """The next piece of one suggestion."""
+
+    number: int
+    text: str
+
+
+class Client:
+    """Threads can share one. Each call is retried while the service is busy or unreachable, which is safe."""
+
+    def __init__(
+        self, url: str = DEFAULT_URL, api_key: str | None = None, timeout: float = 300, retries: int = 5
+    ) -> None:
+        try:
+            address = httpx.URL(url if "://" in url else f"http://{url}")
+        except httpx.InvalidURL as error:
+            raise InvalidInputError(f"The service's address must look like {DEFAULT_URL}: {error}.") from None
+        if api_key and not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
+            raise InvalidInputError("The API key has a space or a character that is not ASCII.")
+        self._retries = retries
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+            trust_env=not is_loopback(address.host),  # Text for this machine must not go to a proxy.
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def teach(self, task: str, examples: Iterable[Example | Mapping[str, Any]]) -> SupportResponse:
+        """One request, so all of the examples are stored or none."""
+        return self._call(SupportResponse, "POST", _path(task, "support"), {"examples": list(examples)})
+
+    def predict(self, task: str, texts: Sequence[str], **options: Unpack[ReplyOptions]) -> PredictResponse:
+        """The whole answer, for a task of any kind."""
+        return self._call(PredictResponse, "POST", _path(task, "predict"), {"texts": texts, **options})
+
+    def classify(self, task: str, texts: Sequence[str], evidence: bool = False) -> list[LabelPrediction]:
+        predictions = self.predict(task, texts, evidence=evidence).predictions
+        if not (labels := [prediction for prediction in predictions if isinstance(prediction, LabelPrediction)]):
+            raise ServiceError(f"{task!r} is a dialogue task, so it has no labels.", 409)
+        return labels
+
+    def reply(self, task: str, conversation: Conversation, **options: Unpack[ReplyOptions]) -> ReplyPrediction:
+        return _reply(self._call(PredictResponse, "POST", _path(task, "predict"), _asking(conversation, options)))
+
+    def stream(
+        self, task: str, conversation: Conversation, **options: Unpack[ReplyOptions]
+    ) -> Iterator[Delta | ReplyPrediction]:
+        """The reply's pieces as they are written, then the whole prediction."""
+        body = _asking(conversation, options) | {"stream": True}
+        with closing(self._send("POST", _path(task, "predict"), body, stream=True)) as response:
+            try:
+                for event in (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {")):
+                    if "detail" in event:
+                        raise ServiceError(event["detail"], 500)
+                    if "delta" not in event:
+                        yield _reply(PredictResponse.model_validate(event, extra="ignore"))
+                        return
+                    yield Delta(event["index"], event["delta"])
+            except httpx.TransportError as error:
+                raise ServiceError(f"The stream broke off ({type(error).__name__}).") from error
+        raise ServiceError("The stream ended before the reply did.")
+
+    def task(self, task: str) -> TaskInfo:
+        return self._call(TaskInfo, "GET", _path(task))
+
+    def find(self, task: str) -> TaskInfo | None:
+        try:
+            return self.task(task)
+        except ServiceError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def tasks(self) -> Iterator[TaskInfo]:
+        return (task for page in self._pages(TaskPage, "/tasks") for task in page.tasks)
+
+    def examples(self, task: str) -> Iterator[Example]:
+        return (example for page in self._pages(ExamplePage, _path(task, "support")) for example in page.examples)
+
+    def configure(self, task: str, **settings: Unpack[TaskSettings]) -> TaskInfo:
+        return self._call(TaskInfo, "PUT", _path(task), settings)
+
+    def report(self, task: str) -> Report:
+        return self._call(Report, "GET", _path(task, "report"))
+
+    def relabel(self, task: str, old: str, new: str) -> None:
+        self._send("POST", _path(task, "relabel"), {"from": old, "to": new}, removes=True)
+
+    def forget(self, task: str, example: str) -> None:
+        self._send("DELETE", _path(task, "support", example), removes=True)
+
+    def erase(self, task: str) -> None:
+        self._send("DELETE", _path(task), removes=True)
+
+    def _pages(self, model: type[M], path: str) -> Iterator[M]:
+        cursor: str | None = ""
+        while cursor is not None:
+            page = self._call(model, "GET", f"{path}?{httpx.QueryParams(limit=_PAGE, cursor=cursor)}")
+            yield page
+            cursor = dict(page)["next"]
+
+    def _call(self, model: type[M], method: str, path: str, body: object = None) -> M:
+        content = self._send(method, path, body).content
+        try:
+            return model.model_validate_json(content, extra="ignore")  # A newer service may add fields.
+        except ValueError:
+            raise ServiceError(f"{self._address} does not answer as a MemIML service does.") from None
+
+    def _send(
+        self, method: str, path: str, body: object = None, stream: bool = False, removes: bool = False
+    ) -> httpx.Response:
+        """If a call `removes` something and an answer to it was lost, then a later 404 means that it worked."""
+        content = None if body is None else json.dumps(body, default=to_jsonable_python)
+        request = self._http.build_request(method, path, content=content, headers={"Content-Type": "application/json"})
+        may_be_applied = False
+        for attempt in range(self._retries + 1):
+            pause = 0.1 * 2**attempt
+            try:
+                response = self._http.send(request, stream=stream)
+                if response.is_success or (removes and may_be_applied and response.status_code == 404):
+                    return response
+                error = _refusal(response)
+            except httpx.TransportError as cause:
+                problem = f"No answer from {self._address} ({type(cause).__name__})."
+                error = ServiceError(f"{problem} Is `memiml serve` running there?")
+                if isinstance(cause, httpx.ReadTimeout | httpx.UnsupportedProtocol):
+                    raise ServiceError(problem) from cause
+                may_be_applied |= not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
+            else:
+                may_be_applied |= response.status_code >= 500
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause = max(pause, int(asked))
+                if response.status_code not in _PASSING or pause > _LONGEST_PAUSE:
+                    break
+            if attempt < self._retries:
+                time.sleep(pause * random.uniform(1, 1.25))
+        raise error
+
+    @property
+    def _address(self) -> httpx.URL:
+        return self._http.base_url.copy_with(username=None, password=None)
+
+
+def _path(*parts: str) -> str:
+    """Ids are checked here, as one with a slash would name another route."""
+    if bad := [part for part in parts if not re.fullmatch(ID_PATTERN, part)]:
+        raise InvalidInputError(
+            f"{bad[0]!r} is not a valid id. Use up to 128 letters, digits and . _ : @ + -, "
+            "starting with a letter or digit."
+        )
+    return "/".join(("/tasks", *parts))
+
+
+def _asking(conversation: Conversation, options: ReplyOptions) -> dict[str, object]:
+    messages = [{"role": "user", "content": conversation}] if isinstance(conversation, str) else conversation
+    return {"messages": messages, **options}
+
+
+def _reply(response: PredictResponse) -> ReplyPrediction:
+    (prediction,) = response.predictions
+    assert isinstance(prediction, ReplyPrediction)
+    return prediction
+
+
+def _refusal(response: httpx.Response) -> ServiceError:
+    try:
+        detail = str(json.loads(response.read())["detail"])
+    except (ValueError, KeyError, TypeError):
+        detail = f"The service answered {response.status_code} {response.reason_phrase}."
+    return ServiceError(detail, response.status_code)

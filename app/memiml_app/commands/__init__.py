@@ -1,0 +1,1 @@
+"""The `memiml` commands that call a running service. None imports torch."""

@@ -1,0 +1,1 @@
+"""Spreadsheets, JSON files and chat logs, as people save them."""

@@ -1,0 +1,35 @@
+"""LoRA: a trained low-rank change to each of a frozen backbone's linear layers."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+
+class LoraLinear(nn.Module):
+    """A frozen layer plus a trained low-rank change."""
+
+    def __init__(self, base: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.base = base
+        self.down = nn.Parameter(torch.randn(rank, base.in_features) / base.in_features**0.5)
+        self.up = nn.Parameter(torch.zeros(base.out_features, rank))
+
+    @property
+    def weight(self) -> Tensor:
+        """T5 reads a layer's precision from this."""
+        return self.base.weight
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.flatten(0, -2).to(self.base.weight.dtype)
+        return torch.addmm(self.base(rows), linear(rows, self.down), self.up.T).view(*inputs.shape[:-1], len(self.up))
+
+    def merged_weight(self) -> Tensor:
+        return torch.addmm(self.base.weight.to(self.up.dtype), self.up, self.down)
+
+
+def add_lora(backbone: nn.Module, rank: int) -> None:
+    """Freezes the backbone and gives each of its linear layers a trainable low-rank change."""
+    backbone.requires_grad_(False)
+    for name, layer in list(backbone.named_modules()):
+        if isinstance(layer, nn.Linear):
+            backbone.set_submodule(name, LoraLinear(layer, rank))

@@ -1,0 +1,59 @@
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+import psutil
+
+from support.servers import Client, Replica
+from support.tiny_data import dialogues, reviews
+
+PLACES = 16
+
+
+def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, tmp_path, full):
+    """Twice as many callers as the queue has places. The long form runs the shipped models."""
+    seconds, statuses, waits = 900 if full else 6, Counter(), []
+
+    def call(port, seed, end):
+        rng = random.Random(seed)
+        with Client(port) as api:
+            while (started := time.monotonic()) < end:
+                shop, texts = f"/tasks/shop{rng.randrange(40)}", [e["text"] for e in reviews(8, rng.random())]
+                requests = {
+                    ("POST", f"{shop}/predict"): ({"text": " ".join(texts[: rng.randint(1, 8)])}, 80),
+                    ("POST", f"{shop}/support"): ({"examples": reviews(rng.randint(2, 12), rng.randrange(5))}, 12),
+                    ("POST", "/tasks/sam/predict"): ({"text": texts[0], "max_tokens": 16, "stream": seed % 2 == 0}, 7),
+                    ("DELETE", shop): (None, 1),
+                }
+                (request,) = rng.choices(list(requests), [weight for _, weight in requests.values()])
+                status = api.request(*request, json=requests[request][0], timeout=120).status_code
+                statuses[status] += 1
+                waits.append(time.monotonic() - started)
+                time.sleep(rng.uniform(0, 1 if full else 0.1) * (status == 429))
+
+    models = {} if full else {"bundle": ",".join(bundles[:2])}
+    with (
+        Replica(tmp_path / "log", queue_size=PLACES, cache_mb=1, **models, **storage) as replica,
+        Client(replica.port) as api,
+    ):
+        api.teach("sam", dialogues())
+        for number in range(40):
+            api.teach(f"shop{number}", reviews(6))
+        end, process, megabytes = time.monotonic() + seconds, psutil.Process(replica.process.pid), []
+        with ThreadPoolExecutor(2 * PLACES) as pool:
+            callers = [pool.submit(call, replica.port, seed, end) for seed in range(2 * PLACES)]
+            while time.monotonic() < end:
+                megabytes.append(process.memory_info().rss / 2**20)
+                time.sleep(seconds / 60)
+            for caller in callers:
+                caller.result()
+        assert "memiml_queue_depth 0.0" in api.get("/metrics").text
+    quarter = len(megabytes) // 4
+    early, late = median(megabytes[quarter : 2 * quarter]), median(megabytes[-quarter:])
+    print(
+        f"\n{dict(statuses)}; longest wait {max(waits):.1f} s; {early:.0f} MB in the second quarter, {late:.0f} in the last"
+    )
+    assert {200, 429} <= statuses.keys() <= {200, 204, 404, 429}
+    assert late < 1.05 * early
