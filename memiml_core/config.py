@@ -2,13 +2,25 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic_core import PydanticCustomError
 
 
 class Frozen(BaseModel):
     """An immutable model that rejects unknown fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Posted(Frozen):
+    """A model of callers' input. Each unknown field makes an error of its own, so a flood of them is refused first."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_small(cls, fields: object) -> object:
+        if isinstance(fields, dict) and len(fields) > 100:
+            raise PydanticCustomError("fields", "Has over 100 fields, nearly all of them unknown")
+        return fields
 
 
 class BackboneConfig(Frozen):

@@ -18,7 +18,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from memiml_core.config import Frozen
+from memiml_core.config import Posted
 from memiml_core.errors import InvalidInputError
 
 Kind = Literal["classification", "multilabel", "dialogue"]
@@ -50,16 +50,16 @@ Label = Annotated[
 ]
 
 
-class Message(Frozen):
+class Message(Posted):
     role: Literal["user", "assistant"]
     """`assistant` is the voice to learn, `user` its partner."""
     content: Text
 
 
-Messages = Annotated[tuple[Message, ...], Field(min_length=1, max_length=MAX_MESSAGES)]
+Messages = Annotated[tuple[Message, ...], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)]
 
 
-class _Example(Frozen):
+class _Example(Posted):
     kind: ClassVar[Kind]
     id: Id | None = None
     """Posting an id again replaces its example. By default it is a hash of the text."""
@@ -97,7 +97,7 @@ class Labelled(_Example):
 class MultiLabelled(_Example):
     kind = "multilabel"
     text: Text
-    labels: tuple[Label, ...] = Field(max_length=MAX_LABELS)
+    labels: tuple[Label, ...] = Field(max_length=MAX_LABELS, fail_fast=True)
 
     def content(self) -> object:
         return self.text

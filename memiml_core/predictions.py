@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, StringConstraints, model_validator
 from pydantic_core import PydanticCustomError
 
-from memiml_core.config import Frozen
+from memiml_core.config import Frozen, Posted
 
 MAX_REPLY_TOKENS = 256
 
@@ -15,7 +15,7 @@ def _optional() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
-class Options(Frozen):
+class Options(Posted):
     """`evidence` applies to every kind of task, the rest to dialogue."""
 
     evidence: bool = Field(default=False, description="Also return the memory slots that each answer read.")
@@ -26,7 +26,7 @@ class Options(Frozen):
     beams: int = Field(default=1, ge=1, le=8)
     n: int = Field(default=1, ge=1, le=8, description="How many distinct replies to suggest.")
     stop: tuple[Annotated[str, StringConstraints(min_length=1, max_length=100)], ...] = Field(
-        default=(), max_length=4, description="A reply ends before the first of these."
+        default=(), max_length=4, fail_fast=True, description="A reply ends before the first of these."
     )
 
     @model_validator(mode="after")

@@ -32,10 +32,12 @@ class Formatter(logging.Formatter):
 
 def install() -> None:
     # Imported here, so that the client commands do not wait for it.
-    from transformers.utils.logging import disable_progress_bar
+    from transformers.utils import logging as transformers_logging
 
     if not sys.stderr.isatty():
-        disable_progress_bar()
+        transformers_logging.disable_progress_bar()
+    for name in ("transformers", "huggingface_hub"):
+        logging.getLogger(name).handlers, logging.getLogger(name).propagate = [], True
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter(as_json=not sys.stderr.isatty()))
     logging.basicConfig(handlers=[handler])

@@ -10,16 +10,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import torch
+
 from memiml_app.errors import BusyError
 from memiml_app.metrics import Metrics
 from memiml_core.steps import Call, Steps, choose_batch, merge, share_out
 
 T = TypeVar("T")
 
-CPU_BATCH_COST = 1536
-"""About a tenth of a second on two cores, which is the longest that a short request waits for a turn."""
 _TURN_SECONDS = 0.005
 _PATIENCE, _LONGEST_WAIT = 8.0, 0.5
+
+
+def batch_cost_on(device: torch.device) -> int:
+    """On two cores, about a tenth of a second: the longest that a short request waits for a turn."""
+    return 1536 if device.type == "cpu" else 100_000
 
 
 @dataclass(eq=False)
@@ -37,7 +42,7 @@ class Scheduler:
     """Tenants get equal time. Within one, a job waits for its next step in proportion to the time that it has had,
     up to a limit: a short request passes long ones, and a flood of short ones cannot stop a long one."""
 
-    def __init__(self, capacity: int, metrics: Metrics, batch_cost: int = CPU_BATCH_COST) -> None:
+    def __init__(self, capacity: int, metrics: Metrics, batch_cost: int) -> None:
         self._capacity, self._metrics, self._batch_cost = capacity, metrics, batch_cost
         self._jobs: list[_Job] = []
         self._places = Counter[str]()

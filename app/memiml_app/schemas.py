@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from memiml_app import limits
-from memiml_core.config import Frozen
+from memiml_core.config import Frozen, Posted
 from memiml_core.examples import Id, Kind, Label, Message, Messages, TaggedExample, Text
 from memiml_core.predictions import LabelPrediction, Options, ReplyPrediction
 
@@ -21,7 +21,7 @@ class Problem(Frozen):
     detail: str = Field(description="What is wrong, and what to do about it.")
 
 
-class SupportRequest(Frozen):
+class SupportRequest(Posted):
     model_config = _examples(
         {
             "examples": [
@@ -95,7 +95,7 @@ class PredictResponse(Frozen):
     predictions: list[LabelPrediction] | list[ReplyPrediction]
 
 
-class TaskRequest(Frozen):
+class TaskRequest(Posted):
     """Omitted fields stay as they are."""
 
     model_config = _examples({"kind": "dialogue", "ttl_seconds": 86400}, {"kind": "classification", "model": "dmin"})
@@ -110,7 +110,7 @@ class TaskRequest(Frozen):
     )
 
 
-class RelabelRequest(Frozen):
+class RelabelRequest(Posted):
     model_config = _examples({"from": "neg", "to": "negative"})
     old: Label = Field(alias="from")
     new: Label = Field(alias="to")

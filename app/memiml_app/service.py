@@ -10,7 +10,7 @@ from memiml_app.cache import StateCache
 from memiml_app.catalogue import Catalogue
 from memiml_app.errors import StoreError
 from memiml_app.metrics import Metrics
-from memiml_app.scheduler import CPU_BATCH_COST, Scheduler
+from memiml_app.scheduler import Scheduler, batch_cost_on
 from memiml_app.settings import Settings
 from memiml_app.states import States
 from memiml_app.store.base import Store
@@ -47,7 +47,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
             )
         _log.info("Tasks are kept in %s.", "Redis" if url else settings.data_dir)
         await catalogue.load_defaults()
-        scheduler = Scheduler(settings.queue_size, metrics, CPU_BATCH_COST * (1 if device.type == "cpu" else 64))
+        scheduler = Scheduler(settings.queue_size, metrics, batch_cost_on(device))
         stack.callback(scheduler.close)
         cache = StateCache(int(settings.cache_mb * 2**20))
         stack.callback(asyncio.create_task(cache.sweep()).cancel)

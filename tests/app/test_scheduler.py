@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def scheduler():
-    scheduler = Scheduler(10, Metrics())
+    scheduler = Scheduler(10, Metrics(), batch_cost=1000)
     yield scheduler
     scheduler.close()
 

@@ -19,7 +19,14 @@ def edit_config(folder, change):
 
 def test_a_bundle_is_a_config_a_card_and_safetensors(classifier_bundle):
     names = {path.name for path in classifier_bundle.iterdir()}
-    assert names == {"config.json", "README.md", "keys.safetensors", "theta.safetensors", "omega.safetensors"}
+    assert names == {
+        "config.json",
+        "README.md",
+        "curves.png",
+        "keys.safetensors",
+        "theta.safetensors",
+        "omega.safetensors",
+    }
 
 
 def test_copies_share_a_fingerprint_and_a_key_network(classifier, copy):

@@ -52,8 +52,6 @@ def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, 
         assert "memiml_queue_depth 0.0" in api.get("/metrics").text
     quarter = len(megabytes) // 4
     early, late = median(megabytes[quarter : 2 * quarter]), median(megabytes[-quarter:])
-    print(
-        f"\n{dict(statuses)}; longest wait {max(waits):.1f} s; {early:.0f} MB in the second quarter, {late:.0f} in the last"
-    )
+    print(f"\n{dict(statuses)}; longest wait {max(waits):.1f} s; second quarter {early:.0f} MB, last {late:.0f} MB")
     assert {200, 429} <= statuses.keys() <= {200, 204, 404, 429}
     assert late < 1.05 * early

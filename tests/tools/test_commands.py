@@ -115,7 +115,7 @@ def test_a_chat_log_to_suggestions_to_erasure(shared_api, tmp_path):
     assert ("me: i work as a welder" in shown, "[red]" in shown, "\x1b" in shown) == (True, True, False)
     assert "sam" in memiml(shared_api, "tasks").stdout
     assert "--yes" in memiml(shared_api, "tasks", "erase", "sam", code=1).output
-    assert "must look like" in memiml(shared_api, "tasks", "--url", "http://[", "erase", "sam", "--yes", code=1).output
+    assert "options after" in memiml(shared_api, "tasks", "--url", "http://[", "erase", "sam", "--yes", code=1).output
     memiml(shared_api, "tasks", "erase", "sam", "--yes")
     assert shared_api.get("/tasks/sam").status_code == 404
 

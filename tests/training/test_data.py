@@ -7,7 +7,7 @@ from memiml_training.classification.measures import auroc, calibration_error, re
 from memiml_training.datasets.personachat import read_personas, valid_half
 from memiml_training.datasets.reviews import arsc_test_tasks, read_arsc
 from memiml_training.datasets.short_texts import read_intent_pairs, read_intents
-from memiml_training.dialogue.interviews import Interviewer, statements
+from memiml_training.dialogue.interviews import Interviewer
 from memiml_training.recipe import Source
 from support.tiny_data import write
 
@@ -59,11 +59,11 @@ def test_an_episodes_queries_are_not_in_its_support_and_have_its_labels(data, op
 
 
 def test_an_interview_answers_only_from_the_quoted_lines():
-    (subject,) = statements("i work as a nurse .")
-    interviewer, rng = Interviewer([]), random.Random(0)
-    assert interviewer.answer(rng, subject, ["nice ! i am a welder , and you ?"]).startswith("i am a welder .")
-    assert "nurse" not in interviewer.answer(rng, subject, ["i have two dogs ."])
-    assert interviewer.answer(rng, subject, ["work was long today ."]) is None
+    rng, lines = random.Random(0), ["nice ! i am a welder , and you ?", "work is busy .", "where do you work ?"]
+    (question,) = Interviewer(["i am a nurse ."]).questions(rng, lines, 4)
+    assert question.reply(rng, lines).startswith("i am a welder .")
+    assert question.reply(rng, lines[1:]) is None
+    assert question.reply(rng, lines[2:]).startswith("hmm")
 
 
 def test_measures():

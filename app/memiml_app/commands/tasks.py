@@ -15,8 +15,9 @@ app = typer.Typer(help="List the tasks, or inspect or erase one.")
 @app.callback(invoke_without_command=True)
 def list_tasks(context: typer.Context, url: Url = DEFAULT_URL, api_key: Key = None, as_json: AsJson = False) -> None:
     if command := context.invoked_subcommand:
-        # Options before the command's name hold for it too, so that `--url X erase` cannot erase elsewhere.
-        context.default_map = {command: context.params}
+        # Ignoring `--url X` before `erase` would erase on another service.
+        if any(getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE" for name in context.params):
+            fail(f"Put the options after `{command}`.")
         return
     with connected(url, api_key) as client:
         tasks = list(client.tasks())
