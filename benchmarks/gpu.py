@@ -146,7 +146,8 @@ def main(name: str = "cuda", tasks: str = "256") -> None:
     single = plain_rate(20, lambda: torch.cat([encoder(ids[:1])[0].mean(1) @ heads[0] for _ in range(20)]))
     batched = plain_rate(count, lambda: encoder(ids)[0].mean(1, keepdim=True) @ heads)
     print(
-        f"Labels a second: {ours:.0f} (H100 target 10,000). A plain encoder and linear head: {single:.0f} singly, {batched:.0f} in a ready batch."
+        f"Labels a second: {ours:.0f} (H100 target 10,000). "
+        f"A plain encoder and linear head: {single:.0f} singly, {batched:.0f} in a ready batch."
     )
 
     voices, options = [generator.adapt(dialogues()) for _ in range(count)], Options(max_tokens=REPLY_TOKENS)

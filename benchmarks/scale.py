@@ -74,7 +74,7 @@ async def mixed(texts: Workloads) -> None:
                 lambda text: server.predict("short", text=text), meanwhile(itertools.cycle(texts.short_texts(500)))
             ),
         )
-        work = f"p99 of {len(labels)} labels, during {len(replies)} replies and the teaching of 5,000 ({await teaching:.0f} s)"
+        work = f"p99 of {len(labels)} labels, during {len(replies)} replies and the teaching of 5,000 examples"
         row(work, f"{1000 * quantiles(labels, n=100)[-1]:.0f} ms", "Under 300 ms")
 
 

@@ -97,7 +97,7 @@ class Versus:
             compare("5,000 reviews in one request", "s", ours, "sentence-transformers", await seconds(peer), 2)
 
     async def replies(self) -> None:
-        """A peer has the voice's past replies in its prompt, and writes as many tokens as our replies have on average."""
+        """A peer has the voice's past replies in its prompt, and writes as many tokens as we do on average."""
         users = list(range(min(48, len(self.texts.speakers))))
         supports = [[d.model_dump(exclude={"id"}) for d in speaker.dialogues[1:6]] for speaker in self.texts.speakers]
         chats = [[m.model_dump() for m in speaker.dialogues[0].messages[:4]] for speaker in self.texts.speakers]

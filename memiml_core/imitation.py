@@ -62,18 +62,22 @@ class ValuePredictor(nn.Module):
         rate, decay = self.config.rate, 1 - 2 * self.config.rate * self.config.gamma
         inputs = torch.cat([keys, queries[:, None]], dim=1)
         start = linear(inputs, self.weight, self.bias)
-        gram = inputs @ keys.mT + 1  # The 1 is the bias, which adapts too.
+        gram = inputs @ keys.transpose(-2, -1) + 1  # The 1 is the bias, which adapts too.
         first = torch.zeros_like(start[:, :-1])
         met, second = first[:, :0], values[:, :0]
 
         def predict(rows: slice) -> tuple[Tensor, Tensor]:
             hidden = self.gain * torch.baddbmm(start[:, rows], gram[:, rows], first).tanh()
-            return hidden, link(hidden @ output.weight.mT + output.bias[..., None, :] + (hidden @ met.mT + 1) @ second)
+            return hidden, link(
+                hidden @ output.weight.transpose(-2, -1)
+                + output.bias[..., None, :]
+                + (hidden @ met.transpose(-2, -1) + 1) @ second
+            )
 
         for _ in range(self.config.steps):
             hidden, predicted = predict(slice(-1))
             step = rate * weights[..., None] * (values - predicted)
-            backward = step @ output.weight + step @ second.mT @ met
+            backward = step @ output.weight + step @ second.transpose(-2, -1) @ met
             first = decay * first + backward * (self.gain - hidden**2 / self.gain)
             met, second = torch.cat([met, hidden], dim=1), torch.cat([decay * second, step], dim=1)
         return predict(slice(-1, None))[1][:, 0]

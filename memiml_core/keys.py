@@ -94,6 +94,7 @@ class KeyNetwork(nn.Module):
     def forward(self, inputs: Sequence[Tokens]) -> Tensor:
         return self.pool(self.states(inputs))
 
+    @torch.inference_mode()
     def rows(self, inputs: Sequence[Tokens]) -> list[Tensor]:
         """A key for each input: the function that the scheduler batches."""
         return list(self(inputs))

@@ -28,7 +28,7 @@ Query = str | Sequence[Message]
 
 _TEXT: TypeAdapter[str] = TypeAdapter(Text)
 _MESSAGES: TypeAdapter[tuple[Message, ...]] = TypeAdapter(Messages)
-_CALL_TOKENS = 768
+_CALL_TOKENS = 1400
 _EXAMPLES_AT_ONCE = 48
 
 

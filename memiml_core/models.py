@@ -21,6 +21,7 @@ from memiml_core.dialogue.network import GeneratorNetwork
 from memiml_core.errors import InvalidInputError
 from memiml_core.examples import Kind
 from memiml_core.fast.freezing import Precision, freeze_keys, freeze_language_model
+from memiml_core.fast.scorer import export_scoring
 from memiml_core.keys import KeyNetwork
 from memiml_core.learner import Learner
 from memiml_core.search import gpu_search
@@ -84,6 +85,8 @@ def load_learner(
     network.to(device)
     if device.type == "cuda":
         gpu_search(device)
+    elif isinstance(network, MemimlClassifier) and precision == "auto":
+        export_scoring(network)
     _log.info("The model %r runs on %s in %s.", config.name, device, " and ".join(dict.fromkeys(forms)))
     described = repr((DERIVED_FORMAT, bundle.manifest.model_dump_json(), sorted(untrained), forms))
     fingerprint = hashlib.sha256(described.encode()).hexdigest()[:16]

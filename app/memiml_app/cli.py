@@ -1,6 +1,7 @@
 """The `memiml` command."""
 
 import asyncio
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -58,6 +59,8 @@ def serve(
         settings = Settings(**{name: value for name, value in context.params.items() if value not in (None, ())})
     except ValidationError as error:
         fail(describe_errors(error.errors()))
+    # By default torch's idle threads spin for milliseconds, on cores that the encoder and other replicas need.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     # Imported here, so that --help and a wrong setting do not wait for torch.
     from memiml_app import server
 

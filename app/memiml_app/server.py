@@ -41,6 +41,7 @@ def configure(settings: Settings, service: Service) -> uvicorn.Config:
         log_config=None,
         lifespan="off",
         ws="none",
+        proxy_headers=False,
         timeout_keep_alive=75,  # Longer than a proxy keeps idle connections, so it never reuses one that is closing.
     )
 

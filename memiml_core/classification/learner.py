@@ -20,7 +20,7 @@ from memiml_core.predictions import LabelPrediction, Options
 from memiml_core.state import TaskState
 from memiml_core.steps import Steps, call
 
-_QUERIES_AT_ONCE = 32
+_QUERIES_AT_ONCE = 64
 _SCORING_COST = 4
 
 

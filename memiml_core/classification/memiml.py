@@ -2,19 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize, pad
 
-from memiml_core.classification.across_tasks import ABSENT, stack
+from memiml_core.classification.across_tasks import ABSENT, Stacked, stack, unstack
 from memiml_core.classification.difficulty import DIFFICULTY_SIZE, difficulty
 from memiml_core.classification.label_values import LabelPredictor
 from memiml_core.classification.network import Adapted, LabellerNetwork, Placed, Queries, link
 from memiml_core.classification.readout_gate import ReadoutGate, two_layers
 from memiml_core.classification.support import class_means
 from memiml_core.config import ClassifierConfig
+from memiml_core.examples import Kind
 from memiml_core.inner_loop import descend
 from memiml_core.keys import KeyNetwork
 from memiml_core.state import TaskState
@@ -26,7 +27,7 @@ _RULER_GAIN = 4.0
 _HEAD_RATE = 7.0
 _HIGHEST_BETA = 0.7
 """Left free, β overfits the meta-training tasks and drops V̂ where unseen ones gain from it."""
-_SCORING_WEIGHTS = ("head", "shift_centre", "marks", "difficulty", "value_rows", "value_bias")
+SCORING_WEIGHTS = ("head", "shift_centre", "marks", "difficulty", "value_rows", "value_bias")
 _SAME, _ALMOST_SAME = 0.004, 0.15
 """Squared distances within which a stored example decides the answer by itself."""
 
@@ -80,6 +81,8 @@ class MemimlClassifier(LabellerNetwork):
         super().__init__(config, keys)
         self.theta = ClassifierTheta(keys, config)
         self.omega = LabelPredictor(keys.size, config.imitation)
+        self.exported: dict[Kind, Callable[[Stacked], Tensor]] = {}
+        """Faster forms of `score` for stacked queries."""
 
     def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
         return self.theta.readout_gate.forward(keys, targets, multilabel)
@@ -113,19 +116,19 @@ class MemimlClassifier(LabellerNetwork):
         weights["difficulty"] = torch.cat([signs, metric.scales[-1:]]).detach()
         return Adapted(weights | self.omega.task_rows(points[rows], targets, support.kind), errors)
 
+    @torch.inference_mode()
     def score_all(self, tasks: Sequence[tuple[TaskState, Queries]]) -> list[Tensor]:
         """Single queries share a batch if their tasks are of one kind, with about as many labels."""
-        groups = defaultdict(list)
+        groups, scores = defaultdict(list), {}
         for number, (state, queries) in enumerate(tasks):
-            size = (len(state.labels) // 16).bit_length()
-            groups[(state.kind, size) if len(queries.texts) == 1 else number].append(number)
-        scores = {}
-        for numbers in groups.values():
-            if len(numbers) == 1:
-                scores[numbers[0]] = self.score(*tasks[numbers[0]])
+            if len(queries.texts) == 1:
+                groups[state.kind, (len(state.labels) // 16).bit_length()].append(number)
             else:
-                rows = self.score(*stack([tasks[number] for number in numbers], _SCORING_WEIGHTS)).cpu().split(1)
-                scores |= {n: row[:, : len(tasks[n][0].labels)] for n, row in zip(numbers, rows, strict=True)}
+                scores[number] = self.score(state, queries)
+        for (kind, _), numbers in groups.items():
+            stacked = stack([tasks[number] for number in numbers], SCORING_WEIGHTS)
+            rows = self.exported[kind](stacked) if self.exported else self.score(*unstack(kind, stacked)).cpu()
+            scores |= {n: rows[row : row + 1, : len(tasks[n][0].labels)] for row, n in enumerate(numbers)}
         return [scores[number] for number in range(len(tasks))]
 
     def score(self, state: TaskState, queries: Queries) -> Tensor:
@@ -134,10 +137,10 @@ class MemimlClassifier(LabellerNetwork):
         features = self.theta.features(queries.points, self.theta.shifts(queries.keys) - weights["shift_centre"])
         shares = self.omega.neighbour_weights(queries.reading)
         closeness = torch.stack([1 - distances[:, 0] / 2, shares[:, 0]], dim=1)
-        gate = self.theta.gate(torch.cat([weights["difficulty"].expand(len(features), -1), closeness], dim=1))
+        gate = self.theta.gate(torch.cat([weights["difficulty"].expand(features.shape[0], -1), closeness], dim=1))
         head_weight, ruler_weight, value_sharpness = gate[:, :3].exp().split(1, 1)
         absent = weights.get(ABSENT, 0.0)
-        logits = head_weight * (features[:, None] @ weights["head"].mT)[:, 0] + absent
+        logits = head_weight * (features[:, None] @ weights["head"].transpose(-2, -1))[:, 0] + absent
         if state.kind == "classification":
             gaps = self.theta.measure(queries.keys)[:, None] - weights["marks"]
             logits = logits - ruler_weight * gaps.square().sum(2)

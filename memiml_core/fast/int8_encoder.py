@@ -4,17 +4,16 @@ ONNX Runtime's own quantiser scales a whole batch at once, so one text's key wou
 Here every token has its own scale, and a text is padded by its own length alone: its states do not change by a bit.
 """
 
-import io
-import warnings
-from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from memiml_core.fast.graphs import Traceable, export, session
 from memiml_core.fast.layers import Form, Layers, Product, watching
 from memiml_core.keys import KeyNetwork, Tokens
 
@@ -26,6 +25,7 @@ _CALIBRATION = (
     "The committee's 2019 report (page 14) found that prices rose by 3.5% in rural areas, while wages stayed flat.",
     "worst film i have ever seen , do not waste your money",
 )
+_LEAST_SHARE = 32
 _INPUTS = {"words": {1: "T"}, "positions": {1: "T"}, "grid": {0: "B", 1: "L"}, "lengths": {0: "B"}, "cells": {0: "T"}}
 
 
@@ -40,36 +40,41 @@ class Int8Encoder:
         Layers(network.encoder, seen).freeze(lambda name: _int8(seen[name][0]), torch.device("cpu"))
         network.encoder.float()
         self._words = network.encoder.get_input_embeddings().weight
-        graph, example = io.BytesIO(), self._feed([network.windows(text)[0] for text in _CALIBRATION[1:3]], 64)
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                _Traced(network.encoder).eval(),
-                tuple(map(torch.from_numpy, example.values())),
-                graph,  # type: ignore[arg-type]
-                dynamo=False,
-                opset_version=20,
-                input_names=list(_INPUTS),
-                dynamic_axes=_INPUTS,
-                custom_opsets={"com.microsoft": 1},
-            )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-        options.enable_mem_pattern = False  # It would keep a plan for every batch shape.
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # Between runs, torch needs the cores.
-        if not torch.cpu._is_vnni_supported():  # Without it, the quickest kernels can overflow.
-            options.add_session_config_entry("session.x64quantprecision", "1")
-        self._session = onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
+        example = self._feed([network.windows(text)[0] for text in _CALIBRATION[1:3]], 64)
+
+        def encode(words: Tensor, positions: Tensor, *grid: Tensor) -> Tensor:
+            states: Tensor = network.encoder(inputs_embeds=words, position_ids=positions, layout=_Grid(*grid))[0]
+            return states
+
+        graph = export(
+            Traceable(network.encoder, encode), {n: torch.from_numpy(x) for n, x in example.items()}, _INPUTS
+        )
+        # One input is spread over the cores operation by operation. Several do better with a core each.
+        self._cores = torch.get_num_threads()
+        self._spread = session(graph, self._cores)
+        self._single = session(graph, 1) if self._cores > 1 else self._spread
+        self._workers = ThreadPoolExecutor(self._cores, "encoder")
 
     def __call__(self, inputs: Sequence[Tokens]) -> list[Tensor]:
-        by_width = defaultdict(list)
-        for number, tokens in enumerate(inputs):
-            by_width[-(-len(tokens) // 16) * 16].append(number)
-        states: dict[int, Tensor] = {}
-        for width, numbers in by_width.items():
-            (packed,) = self._session.run(None, self._feed([inputs[number] for number in numbers], width))
-            pieces = torch.from_numpy(packed[0]).split_with_sizes([len(inputs[number]) for number in numbers])
-            states.update(zip(numbers, pieces, strict=True))
-        return [states[number] for number in range(len(inputs))]
+        order = sorted(range(len(inputs)), key=lambda number: -len(inputs[number]))
+        share = max(_LEAST_SHARE, sum(map(len, inputs)) / self._cores)
+        parts: list[list[Tokens]] = []
+        for tokens in (inputs[number] for number in order):
+            if not parts or _width(parts[-1][0]) != _width(tokens) or sum(map(len, parts[-1])) >= share:
+                parts.append([])
+            parts[-1].append(tokens)
+        feeds = [self._feed(part, _width(part[0])) for part in parts]
+        if len(feeds) == 1 or self._cores == 1:
+            outputs = [self._spread.run(None, feed) for feed in feeds]
+        else:
+            outputs = list(self._workers.map(partial(self._single.run, None), feeds))
+        pieces = [
+            piece
+            for (packed,), part in zip(outputs, parts, strict=True)
+            for piece in torch.from_numpy(packed[0]).split_with_sizes(list(map(len, part)))
+        ]
+        by_input = dict(zip(order, pieces, strict=True))
+        return [by_input[number] for number in range(len(inputs))]
 
     def _feed(self, inputs: Sequence[Tokens], width: int) -> dict[str, Any]:
         lengths = np.array([len(tokens) for tokens in inputs], dtype=np.int32)
@@ -84,6 +89,10 @@ class Int8Encoder:
         }
 
 
+def _width(tokens: Tokens) -> int:
+    return -(-len(tokens) // 16) * 16
+
+
 def _int8(seen: Tensor) -> Form:
     """`seen` are typical inputs. Centring them, and moving half of each channel's range into the weights as
     SmoothQuant does, halves the error."""
@@ -95,13 +104,13 @@ def _int8(seen: Tensor) -> Form:
         offset = (weight @ centre + (0 if bias is None else bias)).float()
         scales = ((weight * spread).abs().amax(1) / 127).clamp(min=1e-12)
         rounded = (weight * spread / scales[:, None]).round().to(torch.int8).T.contiguous()
-        constants = centre.float(), (1 / spread).float(), scales.float()
+        shift, shrink, column_scales = centre.float(), (1 / spread).float(), scales.float()
 
         def product(inputs: Tensor) -> Tensor:
-            smoothed = (inputs - constants[0]) * constants[1]
-            steps = smoothed.abs().amax(-1, keepdim=True) / 127
-            outputs: Tensor = _IntegerProduct.apply(smoothed, steps, rounded, constants[2])  # type: ignore[no-untyped-call]
-            return outputs * steps + offset
+            inputs = (inputs - shift) * shrink
+            peaks = inputs.abs().amax(-1, keepdim=True)
+            outputs: Tensor = _IntegerProduct.apply(inputs / peaks, rounded, column_scales)  # type: ignore[no-untyped-call]
+            return outputs * peaks + offset
 
         return product
 
@@ -109,17 +118,17 @@ def _int8(seen: Tensor) -> Form:
 
 
 class _IntegerProduct(torch.autograd.Function):
-    """Inputs rounded to whole `steps`, one for each row, times 8-bit weights with a scale for each column."""
+    """Inputs between -1 and 1, times 8-bit weights with a scale for each column."""
 
     @staticmethod
-    def forward(context: Any, inputs: Tensor, steps: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+    def forward(context: Any, inputs: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
         return inputs.new_zeros(*inputs.shape[:-1], len(scales))  # Tracing needs only the shape.
 
     @staticmethod
-    def symbolic(graph: Any, inputs: Any, steps: Any, weight: Any, scales: Any) -> Any:
-        constants = torch.tensor(1.0), torch.tensor(128, dtype=torch.uint8)
+    def symbolic(graph: Any, inputs: Any, weight: Any, scales: Any) -> Any:
+        constants = torch.tensor(1 / 127), torch.tensor(128, dtype=torch.uint8)
         step, zero = (graph.op("Constant", value_t=constant) for constant in constants)
-        rounded = graph.op("QuantizeLinear", graph.op("Div", inputs, steps), step, zero)
+        rounded = graph.op("QuantizeLinear", inputs, step, zero)
         outputs = graph.op("com.microsoft::MatMulIntegerToFloat", rounded, weight, step, scales, zero)
         return outputs.setType(inputs.type().with_sizes([1, None, scales.type().sizes()[0]]))
 
@@ -147,13 +156,3 @@ class _Grid:
         q, k, v = (states.reshape(-1, heads * size)[self._grid] for states in (query, key, value))
         outputs: Tensor = _Attention.apply(q, k, v, self._lengths, heads, scale)  # type: ignore[no-untyped-call]
         return outputs.reshape(-1, heads, size)[self._cells]
-
-
-class _Traced(nn.Module):
-    def __init__(self, encoder: nn.Module) -> None:
-        super().__init__()
-        self.encoder = encoder
-
-    def forward(self, words: Tensor, positions: Tensor, *grid: Tensor) -> Tensor:
-        states: Tensor = self.encoder(inputs_embeds=words, position_ids=positions, layout=_Grid(*grid))[0]
-        return states

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,7 +100,9 @@ class GeneratorTrainer:
         return self._reply_loss(queries, user) + 0.2 * memory_loss + self._invented_loss(rng, dialogue, adapt=True)
 
     def _adapt(self, episode: Episode, second_order: bool = False) -> UserWeights:
-        return steps.run(self.network.adapt(episode.support(), second_order), self.run.autocast)
+        # The head's loop needs full precision. LoRA's runs the backbone itself, so it takes the backbone's.
+        with self.run.autocast() if self.network.config.adapts == "lora" else nullcontext():
+            return steps.run(self.network.adapt(episode.support(), second_order), self.run.autocast)
 
     def _dialogue(self, number: int) -> tuple[Persona, Dialogue]:
         """Each epoch visits every dialogue once."""

@@ -1,0 +1,47 @@
+"""Traces a torch module into an ONNX Runtime graph, which runs with no Python between its operations."""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+
+class Traceable(nn.Module):
+    """A function of tensors. `owner` holds the weights that it uses."""
+
+    def __init__(self, owner: nn.Module, function: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.owner, self._function = owner, function
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self._function(*inputs)
+
+
+def export(module: Traceable, example: Mapping[str, Tensor], varying: Mapping[str, Mapping[int, str]]) -> bytes:
+    """`varying` names each input's axes whose length may differ from the example's."""
+    graph = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            tuple(example.values()),
+            graph,  # type: ignore[arg-type]
+            dynamo=False,  # The newer exporter would add many seconds to each start.
+            opset_version=20,
+            input_names=list(example),
+            dynamic_axes=varying,
+        )
+    return graph.getvalue()
+
+
+def session(graph: bytes, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.enable_mem_pattern = False  # It would keep a plan for every batch shape.
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Between runs, torch needs the cores.
+    if not torch.cpu._is_vnni_supported():  # Without it, the quickest 8-bit kernels can overflow.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
