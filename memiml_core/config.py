@@ -138,7 +138,12 @@ class GeneratorConfig(MethodConfig):
     most_quotes: PositiveInt | None = None
     """How many of them do. By default all."""
     hints: NonNegativeInt = 0
-    """How many of the nearest stand right before the reply, each marked with how near it is."""
+    """After a question, how many of the nearest stand right before the reply, each marked with how near it is."""
+    brevity_penalty: float = Field(default=0, ge=0)
+    """Taken from the logit that ends a reply, while that is shorter than the user's lines tend to be."""
+    question_bonus: float = 0
+    """Added to a question's cosines when serving. The key network finds new questions further from their answers
+    than the ones that it trained on."""
 
     @property
     def backbones(self) -> list[BackboneConfig]:

@@ -24,7 +24,7 @@ class LoraLinear(nn.Module):
         return torch.addmm(self.base(rows), linear(rows, self.down), self.up.T).view(*inputs.shape[:-1], len(self.up))
 
     def merged_weight(self) -> Tensor:
-        return torch.addmm(self.base.weight.to(self.up.dtype), self.up, self.down)
+        return torch.addmm(self.base.weight.to(self.up), self.up, self.down)
 
 
 def add_lora(backbone: nn.Module, rank: int) -> None:

@@ -18,7 +18,7 @@ from memiml_core.steps import Call, Steps, choose_batch, merge, share_out
 
 T = TypeVar("T")
 
-_TURN_SECONDS = 0.005
+_TURN_SECONDS, _SHORT_SECONDS = 0.005, 0.02
 _PATIENCE, _LONGEST_WAIT = 8.0, 0.5
 
 
@@ -34,6 +34,7 @@ class _Job:
     load: int
     due: float
     spent: float = 0.0
+    has_started: bool = False
     wanted: Call | None = None
     outcome: Future[Any] = field(default_factory=Future)
 
@@ -102,26 +103,25 @@ class Scheduler:
     def _take_turn(self, jobs: Sequence[_Job]) -> None:
         started = time.perf_counter()
         if jobs[0].wanted is None:
-            served = [jobs[0]]
+            costs = {jobs[0]: 1}
             self._advance(jobs[0], None)
         else:
             # The first calls of jobs that have just come may join this batch.
             for job in jobs:
-                if not job.spent and job.wanted is None and time.perf_counter() < started + 2 * _TURN_SECONDS:
+                if not job.has_started and time.perf_counter() < started + 2 * _TURN_SECONDS:
                     self._advance(job, None)
-                    job.spent = 1e-9
             waiting = [(job, job.wanted) for job in jobs if job.wanted]
             batch = [waiting[index] for index in choose_batch([call for _, call in waiting], self._batch_cost)]
-            served = [job for job, _ in batch]
+            costs = {job: max(1, call.cost) for job, call in batch}
             self._metrics.batch_size.observe(sum(len(call.items) for _, call in batch))
             self._execute(batch)
         now = time.perf_counter()
-        share = (now - started) / len(served) + 1e-9
+        price = (now - started) / sum(costs.values())
         with self._changed:
-            for job in served:
-                job.spent += share
-                self._usage[job.tenant] += share
-                if job.spent > _TURN_SECONDS:
+            for job, cost in costs.items():
+                job.spent += price * cost
+                self._usage[job.tenant] += price * cost
+                if job.spent > _SHORT_SECONDS:
                     job.due = now + min(_PATIENCE * job.spent, _LONGEST_WAIT)
 
     def _execute(self, batch: Sequence[tuple[_Job, Call]]) -> None:
@@ -143,7 +143,7 @@ class Scheduler:
 
     def _advance(self, job: _Job, results: object) -> None:
         """Runs a job until it needs a forward pass, ends, or has had its turn."""
-        deadline = time.perf_counter() + _TURN_SECONDS
+        deadline, job.has_started = time.perf_counter() + _TURN_SECONDS, True
         try:
             job.wanted = job.steps.send(results)
             while job.wanted is None and time.perf_counter() < deadline:

@@ -1,4 +1,4 @@
-"""The service's settings. Nothing else in the project reads the environment."""
+"""The service's settings, from its options and the environment."""
 
 import ipaddress
 import re

@@ -122,11 +122,14 @@ class Teaching:
         self._states.existing(ref, await self._store.delete(ref) or None)
         self._states.forget(ref)
 
+    def turn(self, ref: TaskRef) -> asyncio.Lock:
+        return self._turns.setdefault(ref, asyncio.Lock())
+
     async def _write(
         self, ref: TaskRef, plan: Callable[[Record | None], Awaitable[Change]]
     ) -> tuple[Record | None, Record]:
         """The record before and after. Writers here take turns; a write by another replica means planning again."""
-        async with self._turns.setdefault(ref, asyncio.Lock()):
+        async with self.turn(ref):
             while True:
                 found = await self._store.get(ref)
                 change = await plan(found)

@@ -15,7 +15,7 @@ from memiml_core.packing import Span, packed
 
 
 class CausalModel(LanguageModel):
-    """V̂ enters twice: as a soft token where the reply starts, and as a gated shift of each output state."""
+    """V̂ enters twice: as a soft token on each of the voice's markers, and as a gated shift of each output state."""
 
     def __init__(self, config: GeneratorConfig) -> None:
         super().__init__(config, load_language_model(config.language_model))
@@ -36,8 +36,9 @@ class CausalModel(LanguageModel):
         wanted = [offset + output for offset, p in zip(offsets, passes, strict=False) for output in p.outputs]
         outputs = torch.tensor(wanted, dtype=torch.long, device=device)
         values = torch.cat([self.values_of(p) for p in passes])
-        soft_tokens = self.soft_token(values).float() * (ids[outputs] == VOICE)[:, None]
-        inputs = self.embed(ids).index_add(0, outputs, soft_tokens)
+        inputs = self.embed(ids)
+        if voices := [value for p in passes if VOICE in p.ids for value in self._at_voices(p)]:
+            inputs = inputs.index_add(0, (ids == VOICE).nonzero()[:, 0], self.soft_token(torch.stack(voices)).float())
         spans = [Span(len(p.ids), p.start, p.cache) for p in passes]
         states = self.backbone.base_model(
             inputs_embeds=inputs[None], use_cache=False, **packed(spans, device)
@@ -46,3 +47,9 @@ class CausalModel(LanguageModel):
         logits = self.logits(states + (self.value_gate(hidden) / 10) * self.value_words(values))
         sizes = [len(p.outputs) for p in passes]
         return [Output(*pair) for pair in zip(hidden.split(sizes), logits.split(sizes), strict=True)]
+
+    def _at_voices(self, inputs: Pass) -> list[Tensor]:
+        """Earlier turns take the first reply's V̂, so a prompt looks like a dialogue in which every turn was scored."""
+        values = self.markers.new_zeros(1, self.value_size) if inputs.values is None else inputs.values
+        rows = {} if inputs.values is None else {position: row for row, position in enumerate(inputs.outputs)}
+        return [values[rows.get(position, 0)] for position, token in enumerate(inputs.ids) if token == VOICE]

@@ -59,7 +59,7 @@ class Decoder:
         *chunks, last = range(0, len(self.prompt), _PROMPT_CHUNK)
         for start in chunks:
             ids = self.prompt[start : start + _PROMPT_CHUNK]
-            yield from run_passes(self.network.infer, [Pass(ids, [], None, start, cache, self.user)])
+            yield from run_passes(self.network.infer, [Pass(ids, [], self.value, start, cache, self.user)])
         inputs = self._pass(self.prompt[last:], last, cache)
         (output,) = yield from run_passes(self.network.infer, [inputs])
         return Opening(output.logits[0], cache)

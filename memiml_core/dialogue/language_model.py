@@ -30,7 +30,7 @@ class Pass:
     outputs: Sequence[int]
     """The positions in `ids` whose next token is wanted."""
     values: Tensor | None = None
-    """V̂ for each output, [outputs, value size]. None when there is no memory."""
+    """V̂ for each output, [outputs, value size], or one row if there are none. None when there is no memory."""
     start: int = 0
     cache: Tensor | None = None
     user: UserWeights = field(default_factory=dict)
@@ -78,7 +78,8 @@ class LanguageModel(nn.Module):
         return torch.where(ids[..., None] < 0, markers[(-1 - ids).clamp(min=0)], words)
 
     def values_of(self, inputs: Pass) -> Tensor:
-        return self.markers.new_zeros(len(inputs.outputs), self.value_size) if inputs.values is None else inputs.values
+        count = len(inputs.outputs)
+        return self.markers.new_zeros(count, self.value_size) if inputs.values is None else inputs.values[:count]
 
     def _new_markers(self, words: Sequence[str]) -> nn.Parameter:
         embeddings, end = self.backbone.get_input_embeddings().weight, self.scribe.end_of_turn

@@ -21,7 +21,9 @@ from memiml_core.steps import Steps, gather
 
 QUERIES_AT_ONCE = 8
 _BATCH_COST = 1536
-_EXTRA_LINES = 64
+_EXTRA_LINES, _EXTRA_LENGTH = 64, 4000
+"""How much of a request's notes and earlier turns is searched."""
+_LINES_AT_ONCE = 64
 
 
 class Completion(NamedTuple):
@@ -43,8 +45,8 @@ class DialogueLearner(Learner[ReplyPrediction]):
         assert isinstance(example, Dialogue | Fact)
         lines = lines_of(example)
         parts: list[tuple[Tensor, Tensor, Tensor]] = []
-        for start in range(0, len(lines), _EXTRA_LINES):
-            own = lines[start : start + _EXTRA_LINES]
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            own = lines[start : start + _LINES_AT_ONCE]
             inputs = [self._passage(line) for line in own] + [self.keys.windows(line.cue)[-1] for line in own]
             states = yield from self._support_states(inputs)
             keys, cues = self.keys.pool(states).split(len(own))
@@ -69,8 +71,9 @@ class DialogueLearner(Learner[ReplyPrediction]):
         )
         user = yield from self.network.adapt(examples)
         # Facts are often typed by someone else, so they set the style only where nothing else does.
-        said = [slot.text for slot, is_fact in candidates if not is_fact] or [slot.text for slot, _ in candidates]
-        habits = torch.tensor(Habits.of(said[:2000]))
+        said = [slot.text for slot, is_fact in candidates if not is_fact][:2000]
+        stated = [slot.text for slot, _ in candidates[:2000]]
+        habits = torch.tensor(Habits.of(said) if said else Habits.of(stated)._replace(length=0.0))
         return TaskState("dialogue", memory, {"habits": habits} | dict(user))
 
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[ReplyPrediction]]:
@@ -114,25 +117,32 @@ class DialogueLearner(Learner[ReplyPrediction]):
             reading, value = self.network.recall(state.memory, key)
             lines = hints_of(state.memory, reading)[0][: config.quote_count]
         noted = yield from self._near(
-            key, [line for note in notes for line in lines_of(Fact(fact=note))][:_EXTRA_LINES]
+            key,
+            [line for note in notes[:_EXTRA_LINES] for line in lines_of(Fact(fact=note.strip()[:_EXTRA_LENGTH]))][
+                :_EXTRA_LINES
+            ],
         )
         lines = sorted(lines + noted[: config.memory.neighbours], key=lambda hint: -hint.cosine)
-        if config.hints and asks(cue_of(context)) and not (lines and lines[0].cosine > ANSWER_COSINE):
-            lines = (yield from self._answer_given_earlier(key, context)) + lines
-        prompt = self._scribe.prompt([line.slot for line in lines[config.hints :]], context, lines[: config.hints])
+        if hints := config.hints * asks(cue_of(context)):
+            bar = ANSWER_COSINE - config.question_bonus
+            if not lines or lines[0].cosine < bar:
+                lines = [
+                    hint for hint in (yield from self._said_earlier(key, context))[:1] if hint.cosine > bar
+                ] + lines
+            lines = [Hint(slot, cosine + config.question_bonus) for slot, cosine in lines]
+        prompt = self._scribe.prompt([line.slot for line in lines[hints:]], context, lines[:hints])
         user = dict(state.weights)
         habits = Habits(*user.pop("habits").tolist()) if user else Habits()
         if "beams" not in options.model_fields_set and not options.temperature:
             options = options.model_copy(update={"beams": config.beams})
-        manners = Manners(self._classes, habits, context)
+        manners = Manners(self._classes, habits, context, config.brevity_penalty)
         return Decoder(self.network, prompt, value, user, manners, options, on_text), reading
 
-    def _answer_given_earlier(self, key: Tensor, context: Sequence[Message]) -> Steps[list[Hint]]:
-        """A line of this conversation that answers what the memory does not, however far back it lies."""
-        if all(message.role == "user" for message in context):
-            return []
-        said = [line for line in lines_of(Dialogue(messages=tuple(context))) if not line.text.endswith("?")]
-        return [hint for hint in (yield from self._near(key, said[-_EXTRA_LINES:]))[:1] if hint.cosine > ANSWER_COSINE]
+    def _said_earlier(self, key: Tensor, context: Sequence[Message]) -> Steps[list[Hint]]:
+        """The voice's lines in this conversation, which may answer what the memory does not."""
+        recent = (Message(role=m.role, content=m.content.strip()[:_EXTRA_LENGTH]) for m in context[-2 * _EXTRA_LINES :])
+        said = lines_of(Dialogue.model_construct(messages=tuple(recent)))
+        return self._near(key, [line for line in said if not line.text.endswith("?")][-_EXTRA_LINES:])
 
     def _near(self, key: Tensor, lines: Sequence[Line]) -> Steps[list[Hint]]:
         """Lines that are in no memory, nearest first."""

@@ -11,7 +11,11 @@ from memiml_core.examples import Dialogue, Fact, Message
 _LINE_LENGTH = 200
 _CUE_LENGTH = 500
 _SHORT_ANSWER_WORDS = 4
-_QUESTION = re.compile(r"\?|^(what|where|who|when|why|how|which|do|are|have|tell)\b", re.IGNORECASE)
+_QUESTION = re.compile(
+    r"\?|(^|[.,!] |^(and|so) )(what'?s?|where'?s?|who'?s?|when|why|how|which|tell|describe|remind|name|any|"
+    r"(do|did|does|are|were|is|have|has|can|could|would|will) (you|your|u|ur|there))\b",
+    re.IGNORECASE,
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?![.!?])")
 
 

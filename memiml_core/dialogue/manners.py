@@ -13,6 +13,7 @@ from memiml_core.examples import Message
 
 _HABITUAL = 0.8
 _RECENT_REPLIES = 12
+_LONGEST_PUSH = 12
 
 
 class Habits(NamedTuple):
@@ -21,6 +22,8 @@ class Habits(NamedTuple):
     capital_start: float = 1.0
     capital_i: float = 1.0
     joined_punctuation: float = 1.0
+    length: float = 0.0
+    """Not a share: the mean count of words and marks in a line."""
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> "Habits":
@@ -33,8 +36,9 @@ class Habits(NamedTuple):
             )
             return one / (one + two) if one + two else default
 
+        length = len(re.findall(r"\w+|[^\w\s]", text)) / max(1, len(lines))
         start = share(r"^(?!I\b)[A-Z]", r"^[a-z]", 1.0)
-        return cls(start, share(r"\bI\b", r"\bi\b", start), share(r"\w[.,!?]", r"\w [.,!?]", 1.0))
+        return cls(start, share(r"\bI\b", r"\bi\b", start), share(r"\w[.,!?]", r"\w [.,!?]", 1.0), length)
 
 
 class TokenClasses:
@@ -63,8 +67,11 @@ class TokenClasses:
 class Manners:
     """The rules for one reply."""
 
-    def __init__(self, classes: TokenClasses, habits: Habits, context: Sequence[Message]) -> None:
-        self._classes = classes
+    def __init__(
+        self, classes: TokenClasses, habits: Habits, context: Sequence[Message], brevity_penalty: float
+    ) -> None:
+        self._classes, self._brevity_penalty = classes, brevity_penalty
+        self._usual_length = min(habits.length, _LONGEST_PUSH)
         self._anywhere = classes.never.clone()
         if habits.joined_punctuation >= _HABITUAL:
             self._anywhere |= classes.spaced_punctuation
@@ -103,6 +110,9 @@ class Manners:
             repeats += said[1:2] if said[:1] == list(reply) else _continuations(reply, said[:-1], 3)
         logits = logits.masked_fill(banned, -torch.inf)
         logits[repeats] = -torch.inf
+        # The likeliest reply is shorter than a typical one. A question, though, hands the turn over.
+        if 0 < len(reply) < self._usual_length and "?" not in classes.texts[reply[-1]]:
+            logits[classes.scribe.end_of_turn] -= self._brevity_penalty
         return logits.log_softmax(0)
 
 

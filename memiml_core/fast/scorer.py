@@ -32,7 +32,7 @@ def export_scoring(network: MemimlClassifier) -> None:
         if not torch.allclose(scorer(example), network.score(*unstack(kind, example)), atol=1e-4):
             _log.warning("The scoring graph differs from the model, so it is not used.")
             return
-    network.exported = scorers
+    network.exported.update(scorers.items())
 
 
 def _example(network: MemimlClassifier, kind: Kind, shapes: Sequence[tuple[int, int]]) -> Stacked:

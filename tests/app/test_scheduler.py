@@ -86,7 +86,7 @@ async def test_a_stream_of_short_jobs_does_not_starve_a_long_one(scheduler):
             time.sleep(0.006)
             yield None
 
-    long = scheduler.submit("a", job(4))
+    long = scheduler.submit("a", job(6))
 
     async def keep_asking():
         while not long.done():

@@ -51,8 +51,8 @@ def test_decoding_in_chunks_from_the_cache_equals_one_pass(generator):
     value = torch.randn(1, model.value_size)
     (whole,) = model([Pass(ids, [len(ids) - 1], value)])
     cache = model.new_cache(len(ids))
-    model([Pass(ids[:10], [], None, 0, cache)])
-    model([Pass([7, 8, 9], [2]), Pass(ids[10:-1], [], None, 10, cache)])
+    model([Pass(ids[:10], [], value, 0, cache)])
+    model([Pass([7, 8, 9], [2]), Pass(ids[10:-1], [], value, 10, cache)])
     (last,) = model([Pass(ids[-1:], [0], value, len(ids) - 1, cache)])
     torch.testing.assert_close(last.logits, whole.logits, atol=1e-4, rtol=0)
 
@@ -120,7 +120,7 @@ def test_a_reply_keeps_to_the_users_casing_and_punctuation(generator):
         assert not reply[0].islower()
         assert " ." not in reply
         assert "i" not in reply.split()
-    assert Habits.of(["hi , i am fine ."]) == (0, 0, 0)
+    assert Habits.of(["hi , i am fine ."]) == (0, 0, 0, 6)
 
 
 def test_an_empty_task_replies_without_evidence(generator):

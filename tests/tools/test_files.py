@@ -82,6 +82,7 @@ def test_labels_merge_into_the_commonest_spelling_or_the_tasks():
     found = read("a.csv", content, known=["bad"])
     assert [label for _, label in pairs(found)] == ["good", "good", "good", "bad"]
     assert "Merged the label 'Good' into 'good'." in found.notes
+    assert "'good' and 'good.' look alike" in read("a.csv", "text,label\na,good\nb,good.\n").notes[-1]
 
 
 def test_options_name_columns_split_labels_and_give_ids():
@@ -130,7 +131,7 @@ def turns(found):
 
 
 def test_a_chat_log_is_grouped_and_cut_without_losing_a_line_of_the_voice():
-    log = "Thread;From;Message\n1;Kim;hi\n2;Lee;yo\n1; sam ;hello\n2;Sam;\n2;SAM;hey\n3;Kim;anyone?\n"
+    log = "Thread;From;Message\n1;Kim;hi\n2;Lee;yo\n1; sam ;hello\n2;Sam;\n;SAM;hey\n3;Kim;anyone?\n"
     assert turns(read("a.csv", log, me="Sam")) == [[("u", "hi"), ("a", "hello")], [("u", "yo"), ("a", "hey")]]
     long = separated([("speaker", "message"), *((("Kim", "Sam")[n % 2], n) for n in range(5000))])
     dialogues = turns(read("a.csv", long, me="Sam"))

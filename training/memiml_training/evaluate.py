@@ -46,8 +46,8 @@ class Evaluation:
         if isinstance(learner, DialogueLearner):
             return self._of_generator(bundle, learner)
         assert isinstance(learner, ClassificationLearner)
-        name = f"keys-{bundle.manifest.sha256['keys'][:12]}{'-untrained' * ('keys' in self.untrained)}.safetensors"
-        path = self.cache / name if self.cache else None
+        name = f"keys-{bundle.manifest.sha256['keys'][:12]}{'-untrained' * ('keys' in self.untrained)}"
+        path = self.cache / f"{name}-{learner.keys.form}.safetensors" if self.cache else None
         with remembered_keys(learner.keys, path):
             return {
                 name: evaluate_classifier(learner, name, self.data, self.split) for name in self.benchmarks or ["arsc"]

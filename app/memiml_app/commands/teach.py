@@ -51,8 +51,8 @@ def teach(
     as_json: AsJson = False,
 ) -> None:
     """Add a file's examples to a task. The whole file is checked before any of it is sent."""
-    how = Reading(**{name: context.params[name] for name in Reading.model_fields if context.params[name]})
     with connected(url, api_key) as client:
+        how = Reading(**{name: context.params[name] for name in Reading.model_fields if context.params[name]})
         before = client.find(task)
         found = read_examples(Source.at(file), how, before.labels if before else ())
         if len(found.examples) > limits.EXAMPLES_PER_TASK:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
 
 import typer
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 from rich.box import SIMPLE_HEAD
 from rich.console import Console
@@ -16,6 +17,7 @@ from rich.text import Text
 
 from memiml_app.client import Client
 from memiml_core.errors import MemimlError
+from memiml_core.examples import describe_errors
 
 Task = Annotated[str, typer.Argument(help="The task's id.", metavar="TASK")]
 Url = Annotated[str, typer.Option(envvar="MEMIML_URL", help="The service's address.")]
@@ -33,6 +35,8 @@ def connected(url: str, key: str | None) -> Iterator[Client]:
     try:
         with Client(url, key) as client:
             yield client
+    except ValidationError as error:
+        fail(describe_errors(error.errors()))
     except (MemimlError, OSError) as error:
         fail(str(error) + (" Here, set MEMIML_API_KEY to that secret." * (getattr(error, "status", 0) == 401)))
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from memiml_app.files.tables import TEXT, Column, Table, as_text
 from memiml_core.errors import InvalidInputError
@@ -29,15 +30,16 @@ def from_log(
     speaker_at, conversation_at = table.column(speaker), table.column(conversation)
     if speaker_at is None:
         raise InvalidInputError(f"None of the columns {table.names} holds the speaker. Name it with --speaker-column.")
-    conversations = defaultdict(list)
+    conversations, key = defaultdict(list), ""
     for place, cells in table.rows():
+        if conversation_at is not None:  # A merged cell has its value in its first row alone.
+            key = normalize("NFKC", as_text(cells[conversation_at])) or key
         if text := _text(cells[text_at]):
             if not (name := as_text(cells[speaker_at])):
                 raise InvalidInputError(f"{place}: the message has no speaker.")
-            key = "" if conversation_at is None else as_text(cells[conversation_at])
             conversations[key].append(_Said(place, name, text))
     everything = [said for own in conversations.values() for said in own]
-    if not any(_is_mine(said, me) for said in everything):
+    if everything and not any(_is_mine(said, me) for said in everything):
         raise InvalidInputError(_no_voice(everything, me) + (" If it is no chat log, give --label-column." * (not me)))
     notes.append(
         f"Speakers are from the column {table.header[speaker_at]!r}, and messages from {table.header[text_at]!r}."

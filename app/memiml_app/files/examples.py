@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from pydantic import Field
 
@@ -17,6 +18,7 @@ from memiml_core.examples import Example, fold_label, support_set
 _LABEL = Column("--label-column", ("label|labels", "sentiment|category|class|intent", "tag|tags|topic", "rating|stars"))
 _MESSAGES = Column("--text-column", ("messages",))
 _FACT = Column("--text-column", ("fact|facts",))
+_ENCODINGS = r"^(?i:utf|cp|iso|windows|latin|mac|koi|gb|big|euc|shift|ascii)[A-Za-z0-9_-]{0,20}$"
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NULL!|NUM!)")
 
 Found = tuple[str, dict[str, Any]]
@@ -35,7 +37,7 @@ class Reading(Frozen):
     speaker_column: str | None = None
     conversation_column: str | None = None
     sheet: str | None = None
-    encoding: str | None = None
+    encoding: str | None = Field(default=None, pattern=_ENCODINGS)
 
 
 class FileExamples(NamedTuple):
@@ -144,4 +146,9 @@ def _merge_spellings(examples: Sequence[dict[str, Any]], known: Collection[str])
             fields["label"] = merged[fields["label"]]
         elif "labels" in fields:
             fields["labels"] = [merged[label] for label in fields["labels"]]
-    return [f"Merged the label {old!r} into {new!r}." for old, new in merged.items() if old != new]
+    notes = [f"Merged the label {old!r} into {new!r}." for old, new in merged.items() if old != new]
+    alike: dict[str, str] = {}
+    for label in (own[0] for own in spellings.values()):
+        if (twin := alike.setdefault(re.sub(r"[\s._!]", "", normalize("NFKC", label).casefold()), label)) != label:
+            notes.append(f"The labels {twin!r} and {label!r} look alike, and are kept apart.")
+    return notes

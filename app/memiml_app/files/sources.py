@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
-from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 from bs4 import UnicodeDammit
 
@@ -20,17 +19,20 @@ from memiml_app import limits
 from memiml_core.errors import InvalidInputError
 
 _ESCAPED_FORMULA = re.compile(r"'\s*[=+\-@]")
+TOO_LARGE = "It has too many rows, columns or sheets to upload. Send it with `memiml teach`."
 _SEPARATORS = ",;\t|"
 _ENCODING_SAMPLE = 16 * 2**20
-_WIDEST_SHEET = 256
+_MOST_FIELDS = 256
 
 
 class Limits(NamedTuple):
     rows: int
+    columns: int
+    sheets: int
     unzipped_bytes: int
 
 
-UPLOAD_LIMITS = Limits(20 * limits.EXAMPLES_PER_REQUEST, 4 * limits.UPLOAD_BYTES)
+UPLOAD_LIMITS = Limits(limits.EXAMPLES_PER_TASK, 256, 20, 2 * limits.UPLOAD_BYTES)
 
 
 @dataclass(frozen=True)
@@ -110,21 +112,24 @@ def _separated_rows(lines: Callable[[], Iterator[str]], separator: str) -> Itera
 def _workbook(source: Source) -> Iterator[Any]:
     from openpyxl import load_workbook
 
-    try:
-        with source.open() as file:
-            if (
-                source.limits
-                and sum(part.file_size for part in ZipFile(file).infolist()) > source.limits.unzipped_bytes
-            ):
-                raise InvalidInputError("The workbook is too large to upload. Send it with `memiml teach`.")
+    with source.open() as file:
+        try:
+            if bounds := source.limits:
+                parts = ZipFile(file).infolist()
+                if sum(part.file_size for part in parts) > bounds.unzipped_bytes:
+                    raise InvalidInputError(TOO_LARGE)
             with warnings.catch_warnings(action="ignore"):
                 book = load_workbook(file, read_only=True, data_only=True)
             with closing(book):
+                if bounds and len(book.worksheets) > bounds.sheets:
+                    raise InvalidInputError(TOO_LARGE)
                 yield book
-    except (BadZipFile, KeyError, ValueError, ParseError) as error:
-        raise InvalidInputError(
-            f"It is not an .xlsx workbook, or is damaged or has a password ({type(error).__name__})."
-        ) from None
+        except InvalidInputError:
+            raise
+        except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
+            raise InvalidInputError(
+                f"It is not an .xlsx workbook, or is damaged or has a password ({type(error).__name__})."
+            ) from None
 
 
 def _sheet_rows(source: Source, name: str) -> Iterator[Row]:
@@ -134,7 +139,7 @@ def _sheet_rows(source: Source, name: str) -> Iterator[Row]:
         sheet = book[name]
         sheet.reset_dimensions()  # Some programs record the wrong size.
         for number, cells in enumerate(
-            sheet.iter_rows(max_col=_WIDEST_SHEET if source.limits else None, values_only=True), 1
+            sheet.iter_rows(max_col=source.limits and source.limits.columns, values_only=True), 1
         ):
             yield Row(f"row {number}", [unescape(cell) if isinstance(cell, str) else cell for cell in cells])
 
@@ -172,8 +177,8 @@ def _json_rows(records: Callable[[], Iterator[tuple[str, Any]]]) -> Iterator[Row
         return record if isinstance(record, dict) else {"text": record}
 
     columns = {name: None for entry in records() for name in fields(*entry)}
-    if len(columns) > _WIDEST_SHEET:
-        raise InvalidInputError(f"Its records have over {_WIDEST_SHEET} different fields. Give each the same ones.")
+    if len(columns) > _MOST_FIELDS:
+        raise InvalidInputError(f"Its records have over {_MOST_FIELDS} different fields. Give each the same ones.")
     yield Row("the field names", list(columns))
     for place, record in records():
         yield Row(place, list(map(fields(place, record).get, columns)))

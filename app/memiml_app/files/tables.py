@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from memiml_app.files.sources import Grid, Row, Source, grids_of
+from memiml_app.files.sources import TOO_LARGE, Grid, Row, Source, grids_of
 from memiml_core.errors import InvalidInputError
 
-_HEADER_WITHIN = 50
+_HEADER_WITHIN, _WIDEST = 50, 16_384
 
 
 class Column(NamedTuple):
@@ -65,8 +65,8 @@ class Table:
         """The rows that are not blank, each as wide as the header."""
         width, limits = len(self.header), self.source.limits
         for number, (place, cells) in enumerate(islice(self.grid.rows(), self.skip, None)):
-            if limits and number >= limits.rows:
-                raise InvalidInputError(f"It has over {limits.rows:,} rows. Send it with `memiml teach`.")
+            if limits and (number >= limits.rows or width > limits.columns):
+                raise InvalidInputError(TOO_LARGE)
             if self.grid.separator and any(map(as_text, cells[width:])):
                 if width > 1:
                     raise InvalidInputError(
@@ -92,7 +92,7 @@ def find_table(source: Source, wanted: Sequence[Column], sheet: str | None, enco
         # With the wrong separator, good quoting looks bad. With the right one, `rows` will raise this again.
         with suppress(*[InvalidInputError] if grid.separator else []):
             for number, row in enumerate(islice(grid.rows(), 1 if grid.is_json else _HEADER_WITHIN), start=1):
-                header = list(map(as_text, row.cells))
+                header = list(map(as_text, row.cells[:_WIDEST]))
                 first = first or " ".join(header).strip()
                 if any(column.find(header) for column in wanted):
                     candidates.append((min(2, sum(map(bool, header))), Table(source, grid, header, number)))
@@ -110,17 +110,14 @@ def find_table(source: Source, wanted: Sequence[Column], sheet: str | None, enco
     if len(tables) > 1 and tables[0].grid.sheet:
         raise InvalidInputError(f"The sheets {[t.grid.sheet for t in tables]} each have a table. Choose with --sheet.")
     table = min(tables, key=lambda table: table.skip)
-    if table.grid.sheet:  # Notes may stand to the right of a sheet's last heading.
-        widths = (
-            max((n for n, c in enumerate(r.cells, 1) if c is not None), default=0)
-            for r in islice(table.grid.rows(), _rows(source))
-        )
-        table.header[:] = [*table.header, *[""] * (width := max(widths))][:width]
-    return table
+    return replace(table, header=_sheet_header(table)) if table.grid.sheet else table
 
 
-def _rows(source: Source) -> int | None:
-    return source.limits.rows if source.limits else None
+def _sheet_header(table: Table) -> list[str]:
+    """As wide as the sheet's widest row, since notes may stand to the right of the last heading."""
+    rows = islice(table.grid.rows(), table.source.limits and table.source.limits.rows)
+    width = max(number for row in rows for number, cell in enumerate(row.cells, start=1) if cell is not None)
+    return [*table.header, *[""] * width][:width]
 
 
 @contextmanager

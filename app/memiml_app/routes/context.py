@@ -8,7 +8,7 @@ from fastapi import Depends, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic_core import from_json
-from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from memiml_app import limits
 from memiml_app.errors import TooLargeError
@@ -36,12 +36,16 @@ REFUSALS: dict[int | str, dict[str, Any]] = {s: {"model": Problem, "description"
 BEARER = Depends(HTTPBearer(auto_error=False))
 
 
-class _JsonRequest(Request):
-    async def json(self) -> Any:
-        body = await self.body()
+class _BoundedRequest(Request):
+    async def body(self) -> bytes:
+        body = await super().body()
         if len(body) > limits.JSON_MARKS and sum(map(body.count, (b",", b"[", b"{"))) > limits.JSON_MARKS:
             problem = f"The body has over {limits.JSON_MARKS:,} commas and brackets. Send it in several requests."
             raise BodyRefusedError(TooLargeError(problem))
+        return body
+
+    async def json(self) -> Any:
+        body = await self.body()
         try:
             # This parser stops at 200 levels of nesting. Its cache of strings would keep users' text.
             return from_json(body.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
@@ -50,13 +54,16 @@ class _JsonRequest(Request):
 
 
 class Route(APIRoute):
-    """Reads a JSON body within the limits."""
+    """Reads a body within the limits."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handler(request: Request) -> Response:
-            return await handle(_JsonRequest(request.scope, request.receive))
+            try:
+                return await handle(_BoundedRequest(request.scope, request.receive))
+            except ClientDisconnect:
+                return Response(status_code=499)
 
         return handler
 
@@ -71,7 +78,7 @@ async def unless_abandoned(request: Request, work: "asyncio.Future[T]") -> T:
         left.cancel()
         abandoned = work.cancel()
     if abandoned:
-        raise HTTPException(499, "The client left")
+        raise ClientDisconnect
     return work.result()
 
 

@@ -51,7 +51,8 @@ async def upload(request: Request, app: App, ref: Task, how: Annotated[Upload, Q
         raise TooLargeError(f"The file is over {limits.UPLOAD_BYTES // 2**20} MiB. Send it with `memiml teach`.")
     record = await app.store.get(ref)
     source = Source(how.name, lambda: io.BytesIO(content), UPLOAD_LIMITS)
-    found = await asyncio.to_thread(read_examples, source, how, record.labels if record else ())
+    async with app.teaching.turn(TaskRef(ref.tenant, "")):  # Or one tenant's files could take every thread.
+        found = await asyncio.to_thread(read_examples, source, how, record.labels if record else ())
     return UploadResponse(**dict(await _teach(app, ref, found.examples)), notes=found.notes)
 
 

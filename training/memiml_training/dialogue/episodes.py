@@ -3,13 +3,14 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from memiml_core.dialogue.language_model import Pass
-from memiml_core.dialogue.lines import Line, cue_of, lines_of
+from memiml_core.dialogue.lines import Line, asks, cue_of, lines_of
 from memiml_core.dialogue.network import GeneratorNetwork
 from memiml_core.dialogue.transcript import Hint, hints_of
 from memiml_core.examples import Dialogue, Fact, Message
@@ -109,10 +110,11 @@ class Episode:
         for own in hints_of(self._memory, reading):
             noisy = [Hint(slot, cosine + self._rng.gauss(0, noise)) for slot, cosine in own[: config.quote_count]]
             nearest.append(sorted(noisy, key=lambda hint: -hint.cosine))
-        by_rank = zip(*(own[config.hints :] for own in nearest), strict=True)
-        quotes = list(dict.fromkeys(hint.slot for rank in by_rank for hint in rank))
-        count = len(nearest[0][config.hints :]) + (0 if config.hints else len(cues) // 2)
-        return _Recalled(quotes[:count], [own[: config.hints] for own in nearest], values)
+        hinted = [config.hints * asks(cue) for cue in cues]
+        by_rank = zip_longest(*(own[count:] for own, count in zip(nearest, hinted, strict=True)))
+        quotes = list(dict.fromkeys(hint.slot for rank in by_rank for hint in rank if hint))
+        hints = [own[:count] for own, count in zip(nearest, hinted, strict=True)]
+        return _Recalled(quotes[: len(nearest[0]) - min(hinted)], hints, values)
 
     def _query(self, recalled: _Recalled, messages: Sequence[Message], start: int) -> Query:
         quotes = [self._styled_slot(slot) for slot in recalled.quotes]

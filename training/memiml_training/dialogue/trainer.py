@@ -121,7 +121,7 @@ class GeneratorTrainer:
         if not self.network.config.quote_lines or rng.random() >= self.recipe.interviews:
             return 0.0
         episode, questions = self.episodes.invented(rng)
-        return 0.6 * self._reply_loss(episode.interview(questions, dialogue), self._adapt(episode) if adapt else {})
+        return 0.35 * self._reply_loss(episode.interview(questions, dialogue), self._adapt(episode) if adapt else {})
 
     def _value_losses(self, lines: Sequence[Line]) -> tuple[Tensor, Tensor]:
         """The LSTM's word loss, and ω's L^rec."""
