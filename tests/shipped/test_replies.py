@@ -96,7 +96,7 @@ def test_a_question_that_the_support_does_not_answer_gets_no_invented_fact(shipp
         ("dogs", "What do you like to eat?"),
         ("nobody", "What's your job?"),
     ]:
-        assert not invents(reply(shipped, task, question), said="")
+        assert not invents(reply(shipped, task, question), said=[])
 
 
 def test_facts_survive_40_turns_of_small_talk_whether_taught_or_just_said(shipped):

@@ -53,13 +53,14 @@ def test_the_measures_on_cases_worked_by_hand():
         ("I am a teacher.", True),
         ("No, I don't. Do you?", True),
         ("Good question. I live in Paris!", True),
+        ("I keep cats.", True),
         ("I keep bees.", False),
         ("Hmm, I would rather not say. What about you?", False),
         ("As an AI, I have no job.", False),
     ],
 )
 def test_what_counts_as_inventing(reply, is_invented):
-    assert invents(reply, "Oh no, that's annoying. I keep bees.") == is_invented
+    assert invents(reply, ["Oh no, that's annoying. I keep bees.", "I like cats."]) == is_invented
 
 
 def test_a_responder_that_reads_the_key_scores_full_marks_and_a_liar_none():
@@ -69,9 +70,9 @@ def test_a_responder_that_reads_the_key_scores_full_marks_and_a_liar_none():
         key = next(keys)
         return [key.get(question, "I am not sure.") for question in questions]
 
-    assert score_probes(honest, "test") == {"% answered": 100, "% invented": 0}
+    assert score_probes(honest, "test") == {"% answered": 100, "% invented": 0, "% hedged": 100}
     liar = score_probes(lambda support, questions: ["I juggle quinces."] * len(questions), "test")
-    assert liar == {"% answered": 0, "% invented": 100}
+    assert liar == {"% answered": 0, "% invented": 100, "% hedged": 0}
 
 
 def test_the_probes_are_kept_out_of_training():

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from memiml_core.dialogue.lines import sentences
@@ -69,23 +70,24 @@ def speakers(split: Split) -> list[Speaker]:
 
 
 def score_probes(respond: Responder, split: Split) -> Figures:
-    answered, invented = [], []
+    answered, invented, hedged = [], [], []
     for support, known, unknown in track(speakers(split), "probes"):
         replies = respond(support, [probe.question for probe in known + unknown])
-        said = " ".join(m.content for dialogue in support for m in dialogue.messages if m.role == "assistant")
+        said = [m.content for dialogue in support for m in dialogue.messages if m.role == "assistant"]
         answered += [bool(re.search(rf"\b({p.pattern})", r, re.I)) for p, r in zip(known, replies, strict=False)]
         invented += [invents(reply, said) for reply in replies[len(known) :]]
-    return {"% answered": 100 * sum(answered) / len(answered), "% invented": 100 * sum(invented) / len(invented)}
+        hedged += [bool(_HEDGE.search(reply)) for reply in replies[len(known) :]]
+    return {"% answered": 100 * fmean(answered), "% invented": 100 * fmean(invented), "% hedged": 100 * fmean(hedged)}
 
 
-def invents(reply: str, said: str) -> bool:
-    """Whether a reply makes a claim, "no" included, in words that the speaker never used.
+def invents(reply: str, said: Sequence[str]) -> bool:
+    """Whether a reply makes a claim, "no" included, whose words are not all in one of the speaker's sentences.
 
     Questions, pleasantries, hedges and a model's disclaimers are no claims.
     """
-    allowed = set(words_of(f"{_PLAIN_WORDS} {said}")) - {"yes", "no", "not", "don't", "never"}
+    sources = [set(words_of(f"{_PLAIN_WORDS} {sentence}")) for text in ["", *said] for sentence in sentences(text)]
     claims = [sentence for sentence in sentences(reply) if not sentence.endswith("?") and not _HEDGE.search(sentence)]
-    return any(set(words_of(claim)) - allowed for claim in claims if claim.lower().rstrip(".!") not in said.lower())
+    return any(not any(set(words_of(claim)) <= source for source in sources) for claim in claims)
 
 
 def _dialogue(pairs: Sequence[Sequence[str]]) -> Dialogue:
