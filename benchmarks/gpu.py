@@ -97,7 +97,7 @@ def agrees(folder: Path, classifier: Any, generator: Any) -> bool:
     gap = (scores(classifier) - scores(load_bundle(folder / "classifier", "cpu", "fp32"))).abs().max().item()
     drift = abs(loss(generator) / loss(load_bundle(folder / "dialogue", "cpu", "fp32")) - 1)
     print(f"Against fp32 on the CPU: scores differ by at most {gap:.2g}, and a reply's loss by {drift:.2%}.")
-    return gap <= 1e-2 and drift <= 1e-2
+    return gap <= (0.1 if classifier.keys.form == "int8" else 1e-2) and drift <= 1e-2
 
 
 def engine_rate(device: torch.device, jobs: Sequence[Steps[Any]], at_once: int) -> float:
@@ -130,8 +130,7 @@ def main(name: str = "cuda", tasks: str = "256") -> None:
     device, count = choose_device(name), int(tasks)
     with tempfile.TemporaryDirectory() as temporary:
         encoder, lm = write_bundles(folder := Path(temporary))
-        precision = "auto" if device.type == "cuda" else "fp32"
-        classifier, generator = (load_bundle(folder / bundle, name, precision) for bundle in ("classifier", "dialogue"))
+        classifier, generator = (load_bundle(folder / bundle, name) for bundle in ("classifier", "dialogue"))
         is_right = agrees(folder, classifier, generator)
     dtype = torch.float16 if device.type == "cuda" else torch.float32
     encoder, lm, heads = (

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from memiml_core.dialogue.decoding import Decoder, OnText, Reply
-from memiml_core.dialogue.lines import Line, asks, cue_of, lines_of
+from memiml_core.dialogue.lines import Line, cue_of, lines_of
 from memiml_core.dialogue.manners import Habits, Manners, TokenClasses
 from memiml_core.dialogue.network import GeneratorNetwork
-from memiml_core.dialogue.transcript import ANSWER_COSINE, Hint, hints_of
+from memiml_core.dialogue.quoting import choose_lines
+from memiml_core.dialogue.transcript import hints_of
 from memiml_core.examples import Dialogue, Example, Fact, Message
 from memiml_core.keys import Tokens
 from memiml_core.learner import Features, Learner, Query, evidence
@@ -21,8 +22,6 @@ from memiml_core.steps import Steps, gather
 
 QUERIES_AT_ONCE = 8
 _BATCH_COST = 1536
-_EXTRA_LINES, _EXTRA_LENGTH = 64, 4000
-"""How much of a request's notes and earlier turns is searched."""
 _LINES_AT_ONCE = 64
 
 
@@ -112,45 +111,20 @@ class DialogueLearner(Learner[ReplyPrediction]):
         config = self.network.config
         context = [Message(role="user", content=query)] if isinstance(query, str) else query
         key = yield from self._query_keys(self.keys.windows(cue_of(context))[-1:])
-        reading, value, lines = None, None, []
-        if state.memory:
-            reading, value = self.network.recall(state.memory, key)
-            lines = hints_of(state.memory, reading)[0][: config.quote_count]
-        noted = yield from self._near(
-            key,
-            [line for note in notes[:_EXTRA_LINES] for line in lines_of(Fact(fact=note.strip()[:_EXTRA_LENGTH]))][
-                :_EXTRA_LINES
-            ],
-        )
-        lines = sorted(lines + noted[: config.memory.neighbours], key=lambda hint: -hint.cosine)
-        if hints := config.hints * asks(cue_of(context)):
-            bar = ANSWER_COSINE - config.question_bonus
-            if not lines or lines[0].cosine < bar:
-                lines = [
-                    hint for hint in (yield from self._said_earlier(key, context))[:1] if hint.cosine > bar
-                ] + lines
-            lines = [Hint(slot, cosine + config.question_bonus) for slot, cosine in lines]
-        prompt = self._scribe.prompt([line.slot for line in lines[hints:]], context, lines[:hints])
+        reading, value = self.network.recall(state.memory, key) if state.memory else (None, None)
+        read = hints_of(state.memory, reading)[0] if state.memory and reading else []
+
+        def cosines(lines: Sequence[Line]) -> Steps[Tensor]:
+            return (yield from self._query_keys([self._passage(line) for line in lines])) @ key[0]
+
+        quotes, hints = yield from choose_lines(config, read, notes, context, cosines)
+        prompt = self._scribe.prompt(quotes, context, hints)
         user = dict(state.weights)
         habits = Habits(*user.pop("habits").tolist()) if user else Habits()
         if "beams" not in options.model_fields_set and not options.temperature:
             options = options.model_copy(update={"beams": config.beams})
         manners = Manners(self._classes, habits, context, config.brevity_penalty)
         return Decoder(self.network, prompt, value, user, manners, options, on_text), reading
-
-    def _said_earlier(self, key: Tensor, context: Sequence[Message]) -> Steps[list[Hint]]:
-        """The voice's lines in this conversation, which may answer what the memory does not."""
-        recent = (Message(role=m.role, content=m.content.strip()[:_EXTRA_LENGTH]) for m in context[-2 * _EXTRA_LINES :])
-        said = lines_of(Dialogue.model_construct(messages=tuple(recent)))
-        return self._near(key, [line for line in said if not line.text.endswith("?")][-_EXTRA_LINES:])
-
-    def _near(self, key: Tensor, lines: Sequence[Line]) -> Steps[list[Hint]]:
-        """Lines that are in no memory, nearest first."""
-        if not lines:
-            return []
-        keys = yield from self._query_keys([self._passage(line) for line in lines])
-        slots = [Slot("", line.text, question=line.question) for line in lines]
-        return sorted(map(Hint, slots, (keys @ key[0]).tolist()), key=lambda hint: -hint.cosine)
 
     def _passage(self, line: Line) -> Tokens:
         return self.keys.windows(line.passage, self.keys.config.line_prefix)[0]

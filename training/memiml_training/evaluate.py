@@ -70,7 +70,7 @@ class Evaluation:
                 table[name] = test.score(model, name)
             else:
                 table[name] = score_probes(responders.trained(model, CONDITIONS[condition]), self.split)
-            console.log(name, ", ".join(f"{key} {value:.4g}" for key, value in table[name].items()))
+            console.print(name, ", ".join(f"{key} {value:.4g}" for key, value in table[name].items()))
         return table | (test.controls() if test else {})
 
     def _meta_test(self, device: torch.device) -> MetaTest:
@@ -79,5 +79,5 @@ class Evaluation:
         if (pairs := self.data / "dialogue_nli").is_dir():
             judge = Judge(Run(self.work, 0, device), pairs, BackboneConfig(name=self.judge) if self.judge else JUDGE)
         else:
-            console.log(f"There is no {pairs}, so C-score is left out.")
+            console.print(f"There is no {pairs}, so C-score is left out.")
         return MetaTest(personas[: self.speakers], self.dialogues, judge)

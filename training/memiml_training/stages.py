@@ -104,7 +104,7 @@ class Run:
             with torch.no_grad():
                 figures = {"step": step, **validate()}
             history.append(figures | ({"training loss": sum(losses) / len(losses)} if losses else {}))
-            console.log(name, ", ".join(f"{key} {value:.4g}" for key, value in history[-1].items()))
+            console.print(name, ", ".join(f"{key} {value:.4g}" for key, value in history[-1].items()))
             losses.clear()
 
         if schedule.steps and not history:

@@ -22,7 +22,7 @@ from memiml_training.dialogue.measures import distinctness, overlap, parroting, 
 from memiml_training.progress import track
 from memiml_training.stages import Figures
 
-_FINE_TUNING_RATE = 0.03
+_FINE_TUNING_RATE = 0.005
 
 
 class Turn(NamedTuple):
