@@ -1,7 +1,7 @@
 """MemIML beside each peer over HTTP: the same backbones, texts and cores, one server at a time.
 
 Usage: python benchmarks/versus.py DATA_FOLDER PEERS_FOLDER [first-label] [short] [bulk] [replies]
-`benchmarks/peers/set-up` fills the peers' folder. It takes about ten minutes on two cores.
+`benchmarks/peers/set-up` fills the peers' folder. It takes about half an hour on two cores.
 """
 
 import asyncio
