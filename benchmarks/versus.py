@@ -44,12 +44,12 @@ class Versus:
     async def first_label(self) -> None:
         async def seconds(server: Server, tasks: list[Any]) -> float:
             async def teach_and_ask(task: Any) -> None:
-                await server.teach(task.name, task.support)
-                await server.predict(task.name, text=task.queries[0][0])
+                await server.teach(f"first{task.name}", task.support)
+                await server.predict(f"first{task.name}", text=task.queries[0][0])
 
             return median(await each_timed(teach_and_ask, tasks))
 
-        reviews, intents = self.texts.arsc[::4], [self.texts.banking]
+        reviews, intents = self.texts.arsc[::6], [self.texts.banking]
         ours = await seconds(self.ours, reviews)
         async with self.labeller("setfit") as peer:
             compare("10 ARSC reviews to the first label", "s", ours, "SetFit", await seconds(peer, reviews), 50)
@@ -61,7 +61,7 @@ class Versus:
     async def short(self) -> None:
         """Each peer gets the better of one worker on all cores and a worker on each."""
         tasks = [self.texts.small_task() for _ in range(200)]
-        asked = [(number * 7 % len(tasks), text) for number, text in enumerate(self.texts.short_texts(2000))]
+        asked = [(number * 7 % len(tasks), text) for number, text in enumerate(self.texts.short_texts(1000))]
 
         async def measure(server: Server) -> tuple[float, float]:
             await each_timed(lambda task: server.teach(*task), enumerate(tasks), CORES)
