@@ -6,6 +6,7 @@
 'good'
 """
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,6 +14,9 @@ from memiml_core.errors import BackboneError, BundleError, InvalidInputError, Me
 
 if TYPE_CHECKING:
     from memiml_core.learner import Learner
+
+# Both libraries report usage to their makers unless told not to. ONNX Runtime reads this once, as it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 __all__ = [
     "BackboneError",

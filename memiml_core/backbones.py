@@ -1,12 +1,12 @@
 """Loads pretrained models and their tokenizers from the Hugging Face hub, or from a folder."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, snapshot_download
 from transformers import AttentionInterface, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from memiml_core.config import BackboneConfig
@@ -70,10 +70,15 @@ def fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:
 
 
 def download(config: BackboneConfig) -> str:
-    """The backbone's folder. Unlike `from_pretrained`, it asks the hub nothing once a pinned revision is cached."""
+    """The backbone's folder. Unlike `from_pretrained`, it asks the hub nothing once the files are cached."""
     if Path(config.name).is_dir():
         return config.name
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # For a program that imported the hub before `memiml_core`.
     with _explained(config):
+        with suppress(FileNotFoundError):  # Not cached, or only in part.
+            return snapshot_download(
+                config.name, revision=config.revision, allow_patterns=_FILES, local_files_only=True
+            )
         return snapshot_download(config.name, revision=config.revision, allow_patterns=_FILES)
 
 

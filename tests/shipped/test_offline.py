@@ -1,23 +1,59 @@
-"""Starting when the hub cannot be reached. The hub's address here is a socket of the test's own."""
+"""What the product contacts and leaves behind, in a network namespace of its own with a clean home."""
 
 import os
-import socket
+import re
 import subprocess
+import sys
 
 import pytest
+from huggingface_hub import constants
 
-from support.servers import free_port, serve_command, serving_process
+from support.servers import free_port, program, serve_command
+
+LIBRARY = """
+from memiml_core import load_bundle
+
+classifier = load_bundle("classifier")
+task = classifier.adapt([{"text": "I love it.", "label": "good"}, {"text": "It broke.", "label": "bad"}])
+assert classifier.predict(task, ["A waste of money."])[0].label == "bad"
+"""
+SERVICE = """
+import subprocess, sys
+from memiml_app.client import Client
+
+service = subprocess.Popen(sys.argv[1:])
+try:
+    with Client("http://127.0.0.1:8000", retries=12) as client:
+        client.teach("sam", [{"fact": "I keep bees."}])
+        assert client.reply("sam", "Any hobbies?").reply
+finally:
+    service.terminate()
+    service.wait()
+"""
+
+
+def isolated(tmp_path, script, *arguments):
+    """Runs a script with only loopback. Returns the ports that it addressed, and the files that it left at home."""
+    home, trace = tmp_path / "home", tmp_path / "trace"
+    home.mkdir()
+    namespace = [program("unshare"), "--map-root-user", "--net", "sh", "-c", '"$0" link set lo up && exec "$@"']
+    strace = [program("strace"), "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg,sendmmsg", "-o", trace]
+    environment = {"HOME": str(home), "PATH": os.defpath, "HF_HUB_CACHE": constants.HF_HUB_CACHE}
+    command = [*namespace, program("ip"), *strace, sys.executable, "-c", script, *arguments]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    ports = {int(port) for port in re.findall(r"sin6?_port=htons\((\d+)\)", trace.read_text())}
+    return ports, [path for path in home.rglob("*") if path.is_file()]
 
 
 @pytest.mark.usefixtures("shipped")
-def test_once_the_backbones_are_cached_a_start_needs_no_hub(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        hub = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        with serving_process("--data-dir", tmp_path, HF_ENDPOINT=hub, HF_HUB_DISABLE_TELEMETRY="1") as api:
-            assert api.teach("sam", [{"fact": "I keep bees."}])["total"] == 1
-        silent.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            silent.accept()
+def test_the_library_contacts_nothing_and_leaves_nothing(tmp_path):
+    assert isolated(tmp_path, LIBRARY) == (set(), [])
+
+
+@pytest.mark.usefixtures("shipped")
+def test_the_service_and_its_client_contact_only_each_other(tmp_path):
+    assert isolated(tmp_path, SERVICE, *serve_command("--data-dir", tmp_path / "store")) == ({8000}, [])
 
 
 def test_a_first_start_with_no_network_says_what_to_do(tmp_path):
