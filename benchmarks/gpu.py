@@ -21,13 +21,13 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import BertConfig, BertModel, BertTokenizer, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from memiml_app.metrics import Metrics
-from memiml_app.scheduler import Scheduler, batch_cost_on
+from memiml_app.service.scheduler import Scheduler, batch_cost_on
+from memiml_app.telemetry.metrics import Metrics
 from memiml_core import load_bundle
-from memiml_core.bundle import SHIPPED
 from memiml_core.models import choose_device
-from memiml_core.predictions import Options
-from memiml_core.steps import Steps, run
+from memiml_core.runtime.bundle import SHIPPED
+from memiml_core.types.predictions import Options
+from memiml_core.types.steps import Steps, run
 
 REPLY_TOKENS, PASTED_TOKENS = 14, 550
 WORDS = [a + b + c + d for a in "bcdfghjklmnp" for b in "aeiou" for c in "bcdfghjklmnprstvwz" for d in "aeiouy"]

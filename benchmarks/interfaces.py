@@ -60,10 +60,10 @@ def python_api(texts: Workloads) -> None:
 
 def meta_training(texts: Workloads, folder: Path) -> None:
     """A step's time is the difference between two runs of different lengths."""
+    from memiml_training.engine.ranks import joined
+    from memiml_training.engine.stages import Run
     from memiml_training.fit import fit
     from memiml_training.own_recipe import recipe_for
-    from memiml_training.ranks import joined
-    from memiml_training.stages import Run
 
     supports = {
         "classifier": [[{"text": text, "label": label} for text, label in texts.small_task()] for _ in range(5)],

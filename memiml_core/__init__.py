@@ -10,10 +10,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from memiml_core.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
+from memiml_core.types.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
 
 if TYPE_CHECKING:
-    from memiml_core.learner import Learner
+    from memiml_core.runtime.learner import Learner
 
 # Both libraries report usage to their makers unless told not to. ONNX Runtime reads this once, as it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -33,7 +33,7 @@ def load_bundle(
 ) -> "Learner[Any]":
     """Loads a shipped model by its name, or any bundle by its folder. Backbones download on first use."""
     # Imported here, so that the package's data types cost no import of torch.
-    from memiml_core.bundle import Bundle
     from memiml_core.models import choose_device, load_learner
+    from memiml_core.runtime.bundle import Bundle
 
     return load_learner(Bundle.open(source), choose_device(device), precision=precision)

@@ -9,22 +9,24 @@ from weakref import WeakValueDictionary
 import torch
 from torch import nn
 
-from memiml_core.bundle import Bundle, Part
-from memiml_core.classification.dmin import Dmin
-from memiml_core.classification.fine_tuned import FineTunedClassifier
+from memiml_core.backbones.freezing import Precision
 from memiml_core.classification.learner import ClassificationLearner
-from memiml_core.classification.memiml import MemimlClassifier
-from memiml_core.classification.network import LabellerNetwork
-from memiml_core.config import ModelConfig
+from memiml_core.classification.model.dmin import Dmin
+from memiml_core.classification.model.fast_scorer import export_scoring
+from memiml_core.classification.model.fine_tuned import FineTunedClassifier
+from memiml_core.classification.model.memiml import MemimlClassifier
+from memiml_core.classification.model.network import LabellerNetwork
 from memiml_core.dialogue.learner import DialogueLearner
-from memiml_core.dialogue.network import GeneratorNetwork
-from memiml_core.errors import InvalidInputError
-from memiml_core.examples import Kind
-from memiml_core.fast.freezing import Precision, freeze_keys, freeze_language_model
-from memiml_core.fast.scorer import export_scoring
-from memiml_core.keys import KeyNetwork
-from memiml_core.learner import Learner
-from memiml_core.search import gpu_search
+from memiml_core.dialogue.model.fast_model import freeze_language_model
+from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.method.fast_keys import freeze_keys
+from memiml_core.method.keys import KeyNetwork
+from memiml_core.method.search import gpu_search
+from memiml_core.runtime.bundle import Bundle, Part
+from memiml_core.runtime.learner import Learner
+from memiml_core.types.config import ModelConfig
+from memiml_core.types.errors import InvalidInputError
+from memiml_core.types.examples import Kind
 
 Network = LabellerNetwork | GeneratorNetwork
 T = TypeVar("T")

@@ -12,12 +12,12 @@ import httpx
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from memiml_app.schemas import ExamplePage, PredictResponse, SupportResponse, TaskInfo, TaskPage
+from memiml_app.http.schemas import ExamplePage, PredictResponse, SupportResponse, TaskInfo, TaskPage
 from memiml_app.settings import is_loopback
-from memiml_core.errors import InvalidInputError, MemimlError
-from memiml_core.examples import ID_PATTERN, Example, Kind, Message
-from memiml_core.predictions import LabelPrediction, ReplyPrediction
-from memiml_core.reports import Report
+from memiml_core.types.errors import InvalidInputError, MemimlError
+from memiml_core.types.examples import ID_PATTERN, Example, Kind, Message
+from memiml_core.types.predictions import LabelPrediction, ReplyPrediction
+from memiml_core.types.reports import Report
 
 M = TypeVar("M", bound=BaseModel)
 Conversation = str | Sequence[Message | Mapping[str, str]]

@@ -1,6 +1,6 @@
 """The service's own errors, and the status that each error gets."""
 
-from memiml_core.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
+from memiml_core.types.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
 
 
 class UnauthorisedError(MemimlError):

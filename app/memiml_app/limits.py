@@ -1,4 +1,4 @@
-"""Sizes past which a request is refused. Those of one example are in `memiml_core.examples`."""
+"""Sizes past which a request is refused. Those of one example are in `memiml_core.types.examples`."""
 
 BODY_BYTES = 64 * 2**20
 BODY_BYTES_AT_ONCE = 4 * BODY_BYTES

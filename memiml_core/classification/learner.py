@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from memiml_core.classification.familiarity import familiarity, familiarity_floor
-from memiml_core.classification.legibility import Legibility
+from memiml_core.classification.fitting.familiarity import familiarity, familiarity_floor
+from memiml_core.classification.fitting.support import Support
+from memiml_core.classification.language_check import Legibility
 from memiml_core.classification.long_texts import Passages, passages_of, task_focused_key
-from memiml_core.classification.network import LabellerNetwork, Queries
-from memiml_core.classification.support import Support
-from memiml_core.errors import InvalidInputError, TaskConflictError
-from memiml_core.examples import Example, Labelled, MultiLabelled
-from memiml_core.learner import Features, Learner, Query, evidence
-from memiml_core.memory import Slot
-from memiml_core.predictions import LabelPrediction, Options
-from memiml_core.state import TaskState
-from memiml_core.steps import Steps, call
+from memiml_core.classification.model.network import LabellerNetwork, Queries
+from memiml_core.method.memory import Slot
+from memiml_core.runtime.learner import Features, Learner, Query, evidence
+from memiml_core.runtime.state import TaskState
+from memiml_core.types.errors import InvalidInputError, TaskConflictError
+from memiml_core.types.examples import Example, Labelled, MultiLabelled
+from memiml_core.types.predictions import LabelPrediction, Options
+from memiml_core.types.steps import Steps, call
 
 _QUERIES_AT_ONCE = 64
 _SCORING_COST = 4

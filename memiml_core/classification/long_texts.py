@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from memiml_core.classification.metric import TaskMetric
-from memiml_core.keys import KeyNetwork, Tokens
-from memiml_core.state import TaskState
+from memiml_core.classification.fitting.metric import TaskMetric
+from memiml_core.method.keys import KeyNetwork, Tokens
+from memiml_core.runtime.state import TaskState
 
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 _PIECE_TOKENS = (8, 96)

@@ -7,12 +7,12 @@ from typing import cast
 import torch
 
 from memiml_core.classification.learner import ClassificationLearner
-from memiml_core.errors import TaskConflictError
-from memiml_core.examples import Example, Labelled, MultiLabelled
-from memiml_core.learner import Features
-from memiml_core.predictions import LabelPrediction
-from memiml_core.reports import Confusion, Contradiction, LabelFigures, Report, Suspect
-from memiml_core.steps import Steps
+from memiml_core.runtime.learner import Features
+from memiml_core.types.errors import TaskConflictError
+from memiml_core.types.examples import Example, Labelled, MultiLabelled
+from memiml_core.types.predictions import LabelPrediction
+from memiml_core.types.reports import Confusion, Contradiction, LabelFigures, Report, Suspect
+from memiml_core.types.steps import Steps
 
 _FOLDS = 5
 _LISTED = 100

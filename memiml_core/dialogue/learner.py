@@ -6,19 +6,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from memiml_core.dialogue.decoding import Decoder, OnText, Reply
-from memiml_core.dialogue.lines import Line, cue_of, lines_of
-from memiml_core.dialogue.manners import Habits, Manners, TokenClasses
-from memiml_core.dialogue.network import GeneratorNetwork
-from memiml_core.dialogue.quoting import choose_lines
-from memiml_core.dialogue.transcript import hints_of
-from memiml_core.examples import Dialogue, Example, Fact, Message
-from memiml_core.keys import Tokens
-from memiml_core.learner import Features, Learner, Query, evidence
-from memiml_core.memory import Memory, Reading, Slot
-from memiml_core.predictions import Options, ReplyPrediction
-from memiml_core.state import TaskState
-from memiml_core.steps import Steps, gather
+from memiml_core.dialogue.decoding.decoder import Decoder, OnText, Reply
+from memiml_core.dialogue.decoding.logit_rules import Habits, Manners, TokenClasses
+from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.dialogue.prompt.lines import Line, cue_of, lines_of
+from memiml_core.dialogue.prompt.quoting import choose_lines
+from memiml_core.dialogue.prompt.transcript import hints_of
+from memiml_core.method.keys import Tokens
+from memiml_core.method.memory import Memory, Reading, Slot
+from memiml_core.runtime.learner import Features, Learner, Query, evidence
+from memiml_core.runtime.state import TaskState
+from memiml_core.types.examples import Dialogue, Example, Fact, Message
+from memiml_core.types.predictions import Options, ReplyPrediction
+from memiml_core.types.steps import Steps, gather
 
 QUERIES_AT_ONCE = 8
 _BATCH_COST = 1536

@@ -14,7 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from memiml_app import limits
-from memiml_app.logs import Formatter
+from memiml_app.telemetry.logs import Formatter
 from support.redis_servers import redis_cluster
 from support.servers import Client, Replica, free_port, program, wait_until
 from support.tiny_data import dialogues, reviews

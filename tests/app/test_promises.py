@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis
 
-from memiml_app import derived
+from memiml_app.service import derived
 from support.servers import serving, serving_process
 from support.tiny_data import dialogues, reviews
 
@@ -163,7 +163,7 @@ def test_a_stored_state_is_loaded_without_adapting_and_a_damaged_one_is_rebuilt(
     api.teach("shop", reviews(10))
     with serving(bundle=bundles, cache_mb=0, **storage) as other:
         with monkeypatch.context() as patched:
-            patched.delattr("memiml_app.derived.rebuild")
+            patched.delattr("memiml_app.service.derived.rebuild")
             assert answers(other) == answers(api)
         if "data_dir" in storage:
             db = sqlite3.connect(storage["data_dir"] / "tasks.sqlite3")

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from memiml_core.keys import KeyNetwork
+from memiml_core.method.keys import KeyNetwork
 from support.servers import Client
 from support.tiny_data import reviews
 

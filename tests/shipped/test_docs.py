@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from memiml_core.bundle import SHIPPED
+from memiml_core.runtime.bundle import SHIPPED
 
 ROOT = Path(__file__).parents[2]
 

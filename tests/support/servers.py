@@ -16,15 +16,19 @@ import httpx
 import pytest
 import uvicorn
 
-from memiml_app.cli import app
-from memiml_app.server import configure
-from memiml_app.service import open_service
+from memiml_app.cli.main import app
+from memiml_app.http.server import configure
+from memiml_app.service.assembly import open_service
 from memiml_app.settings import Settings
 
 # A process forked from one that has the imports done starts in a second instead of five.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["memiml_app.cli", "memiml_app.server", *(f"transformers.models.{m}.modeling_{m}" for m in ("bert", "llama"))]
+    [
+        "memiml_app.cli.main",
+        "memiml_app.http.server",
+        *(f"transformers.models.{m}.modeling_{m}" for m in ("bert", "llama")),
+    ]
 )
 
 
@@ -103,7 +107,7 @@ async def _call(work):
 
 
 def serve_command(*arguments):
-    return [sys.executable, "-c", "from memiml_app.cli import app; app()", "serve", *map(str, arguments)]
+    return [sys.executable, "-c", "from memiml_app.cli.main import app; app()", "serve", *map(str, arguments)]
 
 
 @contextmanager

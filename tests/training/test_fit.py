@@ -7,12 +7,12 @@ import torch
 from safetensors.torch import load_file
 
 from memiml_core import load_bundle
-from memiml_core.bundle import Bundle, trained_weights
 from memiml_core.models import build_network, parts_of
+from memiml_core.runtime.bundle import Bundle, trained_weights
 from memiml_training.classification import trainer
 from memiml_training.classification.measures import calibration_error
 from memiml_training.datasets.reviews import arsc_test_tasks
-from memiml_training.recipe import SHIPPED_RECIPES, read_recipe
+from memiml_training.engine.recipe import SHIPPED_RECIPES, read_recipe
 from support.tiny_data import reviews
 from support.tiny_models import classifier_recipe, fit, train_command
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from memiml_core.bundle import Bundle
+from memiml_core.runtime.bundle import Bundle
 from memiml_training.datasets.own_tasks import split_tasks
 from support.servers import free_port, serving
 from support.tiny_data import JOBS, dialogues, reviews, write

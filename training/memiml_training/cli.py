@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from memiml_core.errors import MemimlError
-from memiml_training.recipe import read_recipe
-from memiml_training.tables import markdown_table
+from memiml_core.types.errors import MemimlError
+from memiml_training.engine.recipe import read_recipe
+from memiml_training.engine.tables import markdown_table
 
 # Each command imports torch itself, so that --help and a wrong recipe do not wait for it.
 app = typer.Typer(
@@ -50,10 +50,10 @@ def fit(
     with _clear_errors():
         is_own = recipe.lower().endswith((".jsonl", ".ndjson", ".json"))
         parsed = None if is_own else read_recipe(recipe)
-        from memiml_training import ranks
+        from memiml_training.engine import ranks
+        from memiml_training.engine.stages import Run
         from memiml_training.fit import fit
         from memiml_training.own_recipe import recipe_for
-        from memiml_training.stages import Run
 
         parsed = parsed or recipe_for(Path(recipe), start)
         meta = parsed.meta.model_copy(update={"steps": steps or parsed.meta.steps})
@@ -78,7 +78,7 @@ def compare(
     """Score bundles on the tasks that `fit` holds out of a file."""
     with _clear_errors():
         from memiml_core import load_bundle
-        from memiml_training.comparison import score_held_out
+        from memiml_training.evaluation.comparison import score_held_out
 
         table = {bundle: score_held_out(load_bundle(bundle, device), tasks) for bundle in bundles}
     typer.echo(json.dumps(table, indent=2) if as_json else markdown_table("bundle", table))
@@ -103,9 +103,9 @@ def evaluate(
 ) -> None:
     """Run the meta-test through the code that serves."""
     with _clear_errors():
-        from memiml_core.bundle import Bundle
         from memiml_core.models import choose_device
-        from memiml_training.evaluate import Evaluation
+        from memiml_core.runtime.bundle import Bundle
+        from memiml_training.evaluation.evaluate import Evaluation
 
         parts: list[Any] = [part.value for part in untrained or ()]
         table = Evaluation(data, benchmark or (), split, parts, dialogues, speakers, cache, judge, work).of(
@@ -129,8 +129,8 @@ def ablate(
     with _clear_errors():
         parsed = read_recipe(recipe)
         from memiml_core.models import choose_device
-        from memiml_training.ablation.study import run_study
-        from memiml_training.stages import Run
+        from memiml_training.engine.stages import Run
+        from memiml_training.evaluation.ablation.study import run_study
 
         typer.echo(
             run_study(parsed, data, output, Run(work, parsed.seed, choose_device(device), precision), seeds, steps)

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import torch
 
-from memiml_core.bundle import Bundle, write_bundle
-from memiml_core.classification.network import LabellerNetwork
-from memiml_core.dialogue.network import GeneratorNetwork
+from memiml_core.classification.model.network import LabellerNetwork
+from memiml_core.dialogue.model.network import GeneratorNetwork
 from memiml_core.models import build_network, parts_of
-from memiml_training import ranks
+from memiml_core.runtime.bundle import Bundle, write_bundle
 from memiml_training.classification.trainer import ClassifierTrainer
 from memiml_training.dialogue.trainer import GeneratorTrainer
-from memiml_training.model_card import write_model_card
-from memiml_training.recipe import ClassifierRecipe, Recipe
-from memiml_training.stages import Run
+from memiml_training.engine import ranks
+from memiml_training.engine.model_card import write_model_card
+from memiml_training.engine.recipe import ClassifierRecipe, Recipe
+from memiml_training.engine.stages import Run
 
 
 def fit(recipe: Recipe, data: Path, output: Path, run: Run) -> None:

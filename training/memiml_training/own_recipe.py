@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from memiml_core.bundle import Bundle
-from memiml_core.config import DminConfig, GeneratorConfig
-from memiml_core.errors import InvalidInputError
 from memiml_core.models import kinds_of
-from memiml_core.task_files import read_tasks
-from memiml_training.recipe import (
+from memiml_core.runtime.bundle import Bundle
+from memiml_core.types.config import DminConfig, GeneratorConfig
+from memiml_core.types.errors import InvalidInputError
+from memiml_core.types.task_files import read_tasks
+from memiml_training.engine.recipe import (
     ClassifierRecipe,
     EpisodeSchedule,
     GeneratorRecipe,

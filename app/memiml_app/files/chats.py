@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from memiml_app.files.tables import TEXT, Column, Table, as_text
-from memiml_core.errors import InvalidInputError
+from memiml_core.types.errors import InvalidInputError
 
 SPEAKER = Column("--speaker-column", ("speaker", "sender|sendername|from|author", "role", "name|user|username|who"))
 CONVERSATION = Column(

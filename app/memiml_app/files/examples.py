@@ -11,9 +11,9 @@ from pydantic import Field
 from memiml_app.files import chats
 from memiml_app.files.sources import Source
 from memiml_app.files.tables import TEXT, Column, Table, as_text, find_table, naming
-from memiml_core.config import Frozen
-from memiml_core.errors import InvalidInputError
-from memiml_core.examples import Example, fold_label, support_set
+from memiml_core.types.config import Frozen
+from memiml_core.types.errors import InvalidInputError
+from memiml_core.types.examples import Example, fold_label, support_set
 
 _LABEL = Column("--label-column", ("label|labels", "sentiment|category|class|intent", "tag|tags|topic", "rating|stars"))
 _MESSAGES = Column("--text-column", ("messages",))

@@ -16,7 +16,7 @@ from zipfile import ZipFile
 from bs4 import UnicodeDammit
 
 from memiml_app import limits
-from memiml_core.errors import InvalidInputError
+from memiml_core.types.errors import InvalidInputError
 
 _ESCAPED_FORMULA = re.compile(r"'\s*[=+\-@]")
 TOO_LARGE = "It has too many rows, columns or sheets to upload. Send it with `memiml teach`."

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from memiml_app.files.sources import TOO_LARGE, Grid, Row, Source, grids_of
-from memiml_core.errors import InvalidInputError
+from memiml_core.types.errors import InvalidInputError
 
 _HEADER_WITHIN, _WIDEST = 50, 16_384
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from memiml_app.files.sources import Grid
-from memiml_core.errors import InvalidInputError
+from memiml_core.types.errors import InvalidInputError
 
 _ENDINGS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 _FORMULA = re.compile(r"\s*[=+\-@]")

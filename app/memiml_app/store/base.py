@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from memiml_core.config import Frozen
-from memiml_core.examples import Kind
+from memiml_core.types.config import Frozen
+from memiml_core.types.examples import Kind
 
 
 class TaskRef(NamedTuple):

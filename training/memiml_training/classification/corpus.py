@@ -4,12 +4,12 @@ import random
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from memiml_core.errors import InvalidInputError
+from memiml_core.types.errors import InvalidInputError
 from memiml_training.classification.episodes import Episode, TaskSet
 from memiml_training.datasets import own_tasks, reviews, short_texts
 from memiml_training.datasets.keywords import keyword_splits
 from memiml_training.datasets.labelled import Splits
-from memiml_training.recipe import Source
+from memiml_training.engine.recipe import Source
 
 _VALIDATION_PER_LABEL = 60
 _READERS: dict[str, Callable[[Path, Collection[str]], Splits]] = {

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memiml_core.examples import Kind
+from memiml_core.types.examples import Kind
 from memiml_training.datasets.labelled import Task
-from memiml_training.recipe import Source
+from memiml_training.engine.recipe import Source
 
 Sample = dict[str, tuple[str, ...]]
 """Texts and their labels."""

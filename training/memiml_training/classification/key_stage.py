@@ -12,15 +12,15 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 from transformers import AutoModelForMaskedLM
 
-from memiml_core.backbones import fetch
-from memiml_core.classification.difficulty import leave_one_out_cosines
-from memiml_core.classification.support import multi_hot
-from memiml_core.keys import KeyNetwork, Tokens
+from memiml_core.backbones.loading import fetch
+from memiml_core.classification.fitting.difficulty import leave_one_out_cosines
+from memiml_core.classification.fitting.support import multi_hot
+from memiml_core.method.keys import KeyNetwork, Tokens
 from memiml_training.classification.corpus import Corpus, texts_of
 from memiml_training.classification.episodes import Episode, Sample
-from memiml_training.encoding import centre_keys, encode
-from memiml_training.recipe import KeySchedule
-from memiml_training.stages import Figures, Run, trainable
+from memiml_training.engine.encoding import centre_keys, encode
+from memiml_training.engine.recipe import KeySchedule
+from memiml_training.engine.stages import Figures, Run, trainable
 
 Objective = Callable[[random.Random, Sequence[Tokens], Tensor], Tensor]
 """The loss of some texts, given their labels as rows of ones and zeros."""

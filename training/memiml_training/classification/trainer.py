@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from memiml_core.bundle import Bundle
-from memiml_core.classification.dmin import Dmin
-from memiml_core.classification.fine_tuned import FineTunedClassifier
-from memiml_core.classification.network import LabellerNetwork
-from memiml_core.errors import InvalidInputError
-from memiml_core.keys import KeyNetwork
+from memiml_core.classification.model.dmin import Dmin
+from memiml_core.classification.model.fine_tuned import FineTunedClassifier
+from memiml_core.classification.model.network import LabellerNetwork
+from memiml_core.method.keys import KeyNetwork
 from memiml_core.models import parts_of
+from memiml_core.runtime.bundle import Bundle
+from memiml_core.types.errors import InvalidInputError
 from memiml_training.classification.corpus import Corpus, texts_of
+from memiml_training.classification.episode_loss import KeyTable, play
 from memiml_training.classification.key_stage import tune_keys
-from memiml_training.classification.play import KeyTable, play
-from memiml_training.recipe import ClassifierRecipe, Schedule
-from memiml_training.stages import Figures, Run, trainable
+from memiml_training.engine.recipe import ClassifierRecipe, Schedule
+from memiml_training.engine.stages import Figures, Run, trainable
 
 
 class ClassifierTrainer:

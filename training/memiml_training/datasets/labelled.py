@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from memiml_core.errors import InvalidInputError
+from memiml_core.types.errors import InvalidInputError
 
 Row = tuple[str, str]
 """A text and its label."""

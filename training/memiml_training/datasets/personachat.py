@@ -6,8 +6,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Literal
 
-from memiml_core.errors import InvalidInputError
-from memiml_core.examples import Dialogue, Message
+from memiml_core.types.errors import InvalidInputError
+from memiml_core.types.examples import Dialogue, Message
 from memiml_training.datasets.labelled import read_lines
 
 Half = Literal["tune", "report"]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from memiml_core.keys import KeyNetwork
-from memiml_training.stages import Run
+from memiml_core.method.keys import KeyNetwork
+from memiml_training.engine.stages import Run
 
 
 class Activations:

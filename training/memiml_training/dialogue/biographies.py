@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from memiml_core.examples import Dialogue, Fact, Message
+from memiml_core.types.examples import Dialogue, Fact, Message
 from memiml_training.dialogue.interviews import Question, phrase
 from memiml_training.dialogue.styles import contracted
 

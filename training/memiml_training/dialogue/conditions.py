@@ -9,9 +9,9 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from memiml_core.dialogue.network import GeneratorNetwork
-from memiml_core.memory import Memory, Reading
-from memiml_core.state import TaskState
+from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.method.memory import Memory, Reading
+from memiml_core.runtime.state import TaskState
 
 Recall = Callable[[GeneratorNetwork, Memory, Tensor], tuple[Reading, Tensor | None]]
 

@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from memiml_core.dialogue.language_model import Pass
-from memiml_core.dialogue.lines import Line, asks, cue_of, lines_of
-from memiml_core.dialogue.network import GeneratorNetwork
-from memiml_core.dialogue.transcript import Hint, hints_of
-from memiml_core.examples import Dialogue, Fact, Message
-from memiml_core.memory import Memory, Slot
-from memiml_core.steps import run
+from memiml_core.dialogue.model.language_model import Pass
+from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.dialogue.prompt.lines import Line, asks, cue_of, lines_of
+from memiml_core.dialogue.prompt.transcript import Hint, hints_of
+from memiml_core.method.memory import Memory, Slot
+from memiml_core.types.examples import Dialogue, Fact, Message
+from memiml_core.types.steps import run
 from memiml_training.datasets.personachat import Persona
 from memiml_training.dialogue.activations import Activations
 from memiml_training.dialogue.biographies import Biographer

@@ -7,20 +7,20 @@ from functools import cache
 from statistics import stdev
 from typing import NamedTuple
 
-from memiml_core import steps
-from memiml_core.bundle import Bundle
 from memiml_core.dialogue.learner import DialogueLearner
-from memiml_core.dialogue.lines import lines_of
-from memiml_core.examples import Dialogue, Message
-from memiml_core.learner import Features
-from memiml_core.predictions import Options
-from memiml_core.state import TaskState
+from memiml_core.dialogue.prompt.lines import lines_of
+from memiml_core.runtime.bundle import Bundle
+from memiml_core.runtime.learner import Features
+from memiml_core.runtime.state import TaskState
+from memiml_core.types import steps
+from memiml_core.types.examples import Dialogue, Message
+from memiml_core.types.predictions import Options
 from memiml_training.datasets.personachat import Persona
 from memiml_training.dialogue.conditions import CONDITIONS, Condition
 from memiml_training.dialogue.judge import Judge
 from memiml_training.dialogue.measures import distinctness, overlap, parroting, tokenised
-from memiml_training.progress import track
-from memiml_training.stages import Figures
+from memiml_training.engine.progress import track
+from memiml_training.engine.stages import Figures
 
 _FINE_TUNING_RATE = 0.005
 

@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from memiml_core.backbones import fetch
-from memiml_core.config import BackboneConfig
-from memiml_core.lora import add_lora
+from memiml_core.backbones.loading import fetch
+from memiml_core.backbones.lora import add_lora
+from memiml_core.types.config import BackboneConfig
 from memiml_training.datasets.labelled import read_lines
-from memiml_training.recipe import Schedule
-from memiml_training.stages import Figures, Run, trainable
+from memiml_training.engine.recipe import Schedule
+from memiml_training.engine.stages import Figures, Run, trainable
 
 JUDGE = BackboneConfig(name="cross-encoder/nli-deberta-v3-small", revision="fa2804872c3b4bd748f38c0185cc85775361e735")
 _LABELS = {"positive": "entailment", "neutral": "neutral", "negative": "contradiction"}

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from memiml_core.errors import InvalidInputError
-from memiml_training.stages import Figures
+from memiml_core.types.errors import InvalidInputError
+from memiml_training.engine.stages import Figures
 
 
 def tokenised(text: str) -> str:

@@ -8,12 +8,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from memiml_core.dialogue.lines import sentences
-from memiml_core.examples import Dialogue, Message
+from memiml_core.dialogue.prompt.lines import sentences
+from memiml_core.types.examples import Dialogue, Message
 from memiml_training.classification.benchmarks import Split
 from memiml_training.dialogue.measures import words_of
-from memiml_training.progress import track
-from memiml_training.stages import Figures
+from memiml_training.engine.progress import track
+from memiml_training.engine.stages import Figures
 
 Responder = Callable[[Sequence[Dialogue], Sequence[str]], list[str]]
 """Replies to each question, given a support."""

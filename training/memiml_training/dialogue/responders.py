@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from memiml_core.backbones import fetch
-from memiml_core.config import BackboneConfig
+from memiml_core.backbones.loading import fetch
 from memiml_core.dialogue.learner import DialogueLearner
-from memiml_core.examples import Dialogue
+from memiml_core.types.config import BackboneConfig
+from memiml_core.types.examples import Dialogue
 from memiml_training.dialogue.conditions import Condition
 from memiml_training.dialogue.probes import Responder
 

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad, softplus
 
-from memiml_core.dialogue.lines import Line, lines_of
-from memiml_core.dialogue.transcript import ANSWER_COSINE
-from memiml_core.keys import Tokens
+from memiml_core.dialogue.prompt.lines import Line, lines_of
+from memiml_core.dialogue.prompt.transcript import ANSWER_COSINE
+from memiml_core.method.keys import Tokens
 from memiml_training.datasets.personachat import Persona
 from memiml_training.dialogue.episodes import EpisodeMaker
 from memiml_training.dialogue.interviews import Question, statements
-from memiml_training.encoding import centre_keys
-from memiml_training.recipe import Schedule
-from memiml_training.stages import Figures, Run, trainable
+from memiml_training.engine.encoding import centre_keys
+from memiml_training.engine.recipe import Schedule
+from memiml_training.engine.stages import Figures, Run, trainable
 
 _PERSONAS, _PAIRS_EACH, _SCALE = 6, 3, 15.0
 _SELF_DISCLOSURE = re.compile(r"\b(i|my)\b")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from memiml_core.backbones import Tokenizer
+from memiml_core.backbones.loading import Tokenizer
 
 Style = Callable[[str], str]
 

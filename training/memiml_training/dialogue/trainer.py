@@ -11,18 +11,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from memiml_core import steps
-from memiml_core.dialogue.language_model import UserWeights
-from memiml_core.dialogue.lines import Line, lines_of
-from memiml_core.dialogue.network import GeneratorNetwork
-from memiml_core.examples import Dialogue, Message
+from memiml_core.dialogue.model.language_model import UserWeights
+from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.dialogue.prompt.lines import Line, lines_of
+from memiml_core.types import steps
+from memiml_core.types.examples import Dialogue, Message
 from memiml_training.datasets.own_tasks import personas
 from memiml_training.datasets.personachat import Persona, read_personas, valid_half
 from memiml_training.dialogue.activations import Activations
 from memiml_training.dialogue.episodes import Episode, EpisodeMaker, Help, Query
 from memiml_training.dialogue.retrieval_stage import RetrievalStage
-from memiml_training.recipe import GeneratorRecipe
-from memiml_training.stages import Figures, Run, trainable
+from memiml_training.engine.recipe import GeneratorRecipe
+from memiml_training.engine.stages import Figures, Run, trainable
 
 _VALUE_BATCH = 128
 _MOST_MESSAGES = 20

@@ -1,0 +1,1 @@
+"""The `memiml` command. Only `serve` and `download` import torch."""

@@ -1,1 +1,0 @@
-"""The `memiml` commands that call a running service. None imports torch."""

@@ -1,0 +1,70 @@
+"""Turns errors into JSON answers: `{"detail"}`, or OpenAI's envelope under /v1."""
+
+import json
+from collections.abc import Mapping
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from memiml_app import limits
+from memiml_app.errors import STATUSES
+from memiml_core.types.errors import MemimlError
+from memiml_core.types.examples import describe_errors
+
+BODY_TOO_LARGE = f"The body is over {limits.BODY_BYTES // 2**20} MiB. Send it in several requests."
+INTERNAL_FAULT = "The service failed on this request. Its log has the place, under the X-Request-ID."
+NOT_JSON = "The body must be a JSON object, in UTF-8, sent with `Content-Type: application/json`."
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_OPENAI_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+
+
+class BodyRefusedError(HTTPException):
+    """Carries an error out of FastAPI's reading of a body, which turns any other kind into a bare 400."""
+
+    def __init__(self, error: MemimlError) -> None:
+        super().__init__(STATUSES[type(error)], str(error))
+
+
+def error_body(path: str, status: int, detail: str) -> dict[str, object]:
+    if not path.startswith("/v1/"):
+        return {"detail": detail}
+    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    return {"error": {"message": detail, "type": kind, "param": None, "code": _OPENAI_CODES.get(status)}}
+
+
+def refusal(path: str, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    if path.startswith("/v1/") and status in (409, 422):
+        status = 400  # What OpenAI answers; its clients would retry a 409.
+    # `json.dumps` escapes all that is not ASCII, so a lone surrogate in a field's name cannot break the answer.
+    body = json.dumps(error_body(path, status, detail))
+    return Response(body, status, headers or _HEADERS.get(status), "application/json")
+
+
+def refusal_for(path: str, error: MemimlError) -> Response:
+    return refusal(path, STATUSES[type(error)], str(error))
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(MemimlError)
+    async def known(request: Request, error: MemimlError) -> Response:
+        return refusal_for(request.scope["path"], error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        errors = list(error.errors())
+        first = errors[0]
+        if tuple(first["loc"]) == ("body",) and first["type"] in (
+            "missing",
+            "model_attributes_type",
+            "model_type",
+        ):
+            return refusal(request.scope["path"], 422, NOT_JSON)
+        too_large = first["type"].endswith("too_long") and not {"label", "labels", "stop"} & set(first["loc"])
+        detail = describe_errors([each | {"loc": each["loc"][1:]} for each in errors])
+        return refusal(request.scope["path"], 413 if too_large else 422, detail)
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        detail = error.detail if isinstance(error, BodyRefusedError) else f"{error.detail}. /docs lists the routes."
+        return refusal(request.scope["path"], error.status_code, detail, error.headers)

@@ -1,0 +1,101 @@
+"""What a route is given about its request."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Path, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic_core import from_json
+from starlette.requests import ClientDisconnect
+
+from memiml_app import limits
+from memiml_app.errors import TooLargeError
+from memiml_app.http.errors import NOT_JSON, BodyRefusedError
+from memiml_app.http.schemas import Problem
+from memiml_app.service.assembly import Service
+from memiml_app.store.base import TaskRef
+from memiml_core.types.errors import InvalidInputError
+from memiml_core.types.examples import ID_PATTERN
+
+T = TypeVar("T")
+
+_MEANINGS = {
+    401: "A missing or unknown key.",
+    403: "More than a predict-only key may do; or without keys, a Host or Origin that is not this machine.",
+    404: "No such task, example or label.",
+    409: "The wrong kind of task, or nothing to predict from yet.",
+    413: "Past a size limit.",
+    422: "An invalid or unknown field.",
+    429: "Busy. See Retry-After.",
+    503: "The store is down, or a model could not be loaded.",
+}
+REFUSALS: dict[int | str, dict[str, Any]] = {s: {"model": Problem, "description": d} for s, d in _MEANINGS.items()}
+# The gate checks keys. This only puts the scheme in the OpenAPI schema.
+BEARER = Depends(HTTPBearer(auto_error=False))
+
+
+class _BoundedRequest(Request):
+    async def body(self) -> bytes:
+        body = await super().body()
+        if len(body) > limits.JSON_MARKS and sum(map(body.count, (b",", b"[", b"{"))) > limits.JSON_MARKS:
+            problem = f"The body has over {limits.JSON_MARKS:,} commas and brackets. Send it in several requests."
+            raise BodyRefusedError(TooLargeError(problem))
+        return body
+
+    async def json(self) -> Any:
+        body = await self.body()
+        try:
+            # This parser stops at 200 levels of nesting. Its cache of strings would keep users' text.
+            return from_json(body.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
+        except ValueError as error:
+            raise BodyRefusedError(InvalidInputError(f"{NOT_JSON} This one has a fault: {error}.")) from None
+
+
+class Route(APIRoute):
+    """Reads a body within the limits."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handler(request: Request) -> Response:
+            try:
+                return await handle(_BoundedRequest(request.scope, request.receive))
+            except ClientDisconnect:
+                return Response(status_code=499)
+
+        return handler
+
+
+async def unless_abandoned(request: Request, work: "asyncio.Future[T]") -> T:
+    """The work's result. It is cancelled if the client leaves first."""
+    # With the body read, only a disconnection can come.
+    left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([work, left], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        left.cancel()
+        abandoned = work.cancel()
+    if abandoned:
+        raise ClientDisconnect
+    return work.result()
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _tenant(request: Request) -> str:
+    tenant: str = request.state.tenant
+    return tenant
+
+
+async def _ref(request: Request, id: Annotated[str, Path(pattern=ID_PATTERN, examples=["reviews"])]) -> TaskRef:
+    return TaskRef(request.state.tenant, id)
+
+
+App = Annotated[Service, Depends(_service)]
+Tenant = Annotated[str, Depends(_tenant)]
+Task = Annotated[TaskRef, Depends(_ref)]

@@ -1,0 +1,58 @@
+"""Predictions, and a task's report on its own examples."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from memiml_app import limits
+from memiml_app.errors import ForbiddenError, TooLargeError
+from memiml_app.http.auth import PREDICT_ONLY
+from memiml_app.http.replying import ReplyJob, reply_load
+from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, unless_abandoned
+from memiml_app.http.schemas import PredictRequest, PredictResponse
+from memiml_app.service import derived
+from memiml_core.classification.learner import ClassificationLearner
+from memiml_core.classification.report import cross_validate
+from memiml_core.types.errors import TaskConflictError
+from memiml_core.types.reports import Report
+
+router = APIRouter(prefix="/tasks", tags=["predictions"], responses=REFUSALS, dependencies=[BEARER], route_class=Route)
+
+
+@router.post("/{id}/predict", response_model=PredictResponse, responses={200: {"content": {"text/event-stream": {}}}})
+async def predict(request: Request, app: App, ref: Task, body: PredictRequest) -> Response | PredictResponse:
+    """Labels or replies, one for each input and in order."""
+    if body.evidence and request.state.predict_only:
+        raise ForbiddenError(PREDICT_ONLY)
+    task = await app.states.current(ref)
+    queries, options = body.queries, body.options
+
+    def response(predictions: list[Any]) -> PredictResponse:
+        return PredictResponse(
+            task=ref.task, revision=task.record.revision, model=task.learner.name, predictions=predictions
+        )
+
+    if body.stream:
+        return ReplyJob(app.scheduler, ref.tenant, task, queries[0], options).stream(
+            "/tasks",
+            lambda number, text: {"index": number, "delta": text},
+            lambda completion: [response([completion.prediction]).model_dump()],
+        )
+    is_dialogue = task.record.kind == "dialogue"
+    if is_dialogue and len(queries) > limits.REPLIES_PER_REQUEST:
+        raise TooLargeError(f"texts: a dialogue task answers at most {limits.REPLIES_PER_REQUEST} in one request.")
+    load = reply_load(len(queries), options) if is_dialogue else 1
+    work = app.scheduler.submit(ref.tenant, task.learner.answer(task.state, queries, options), load)
+    # Watching the connection costs more than one label is worth.
+    return response(await (unless_abandoned(request, work) if is_dialogue or len(queries) > 1 else work))
+
+
+@router.get("/{id}/report")
+async def report(app: App, ref: Task) -> Report:
+    """Cross-validated accuracy, confusions, and examples that look mislabelled or contradict each other."""
+    record, stored = app.states.existing(ref, await app.store.snapshot(ref))
+    learner = await app.catalogue.learner(record.kind, record.model)
+    if not isinstance(learner, ClassificationLearner):
+        raise TaskConflictError("A dialogue task has no labels to report on.")
+    examples, features, _ = await app.scheduler.submit(ref.tenant, derived.encode(learner, stored))
+    return await app.scheduler.submit(ref.tenant, cross_validate(learner, examples, features))

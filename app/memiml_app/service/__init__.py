@@ -1,0 +1,1 @@
+"""Teaching and predicting, over a store and a scheduler. It knows no HTTP."""

@@ -1,0 +1,84 @@
+"""The models that the service offers, and which one a task uses."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any, get_args
+
+import torch
+
+from memiml_core.backbones.freezing import Precision
+from memiml_core.models import kinds_of, load_learner
+from memiml_core.runtime.bundle import Bundle, shipped_names
+from memiml_core.runtime.learner import Learner
+from memiml_core.types.errors import BundleError, TaskConflictError
+from memiml_core.types.examples import Kind
+
+_SHIPPED_DEFAULTS = ("classifier", "dialogue")
+_log = logging.getLogger("memiml")
+
+
+class Catalogue:
+    """The first given bundle that serves a kind is its default; failing that, a shipped one is.
+
+    Given bundles and defaults load at the start. The other shipped ones load on first use.
+    """
+
+    def __init__(self, sources: Sequence[str], device: torch.device, precision: Precision) -> None:
+        self._device, self._precision = device, precision
+        self._bundles: dict[str, Bundle] = {}
+        for bundle in map(Bundle.open, sources):
+            if self._bundles.setdefault(name := bundle.manifest.model.name, bundle) is not bundle:
+                raise BundleError(f"Two of the given bundles are named {name!r}. Rename one in its config.json.")
+        self._given = list(self._bundles)
+        for name in sorted(shipped_names(), key=lambda name: name not in _SHIPPED_DEFAULTS):
+            self._bundles.setdefault(name, Bundle.open(name))
+        self._serving = {
+            kind: [name for name, bundle in self._bundles.items() if kind in kinds_of(bundle.manifest.model)]
+            for kind in get_args(Kind)
+        }
+        self._defaults = {kind: names[0] for kind, names in self._serving.items() if names}
+        self._learners: dict[str, Learner[Any]] = {}
+        self._loading = asyncio.Lock()
+
+    def serving(self, kind: Kind) -> list[str]:
+        return self._serving[kind]
+
+    async def load_defaults(self) -> None:
+        for name in dict.fromkeys([*self._given, *self._defaults.values()]):
+            await self._load(name)
+
+    def name(self, kind: Kind, model: str | None) -> str:
+        return model or self._defaults.get(kind, "")
+
+    async def learner(self, kind: Kind, model: str | None) -> Learner[Any]:
+        name = self.name(kind, model)
+        if name not in self._serving[kind]:
+            raise TaskConflictError(
+                f"The task's model {name!r} is not served here. Start the service with its bundle, or PUT the "
+                f"task with one of {self.serving(kind)}."
+            )
+        if name not in self._learners:
+            async with self._loading:
+                await self._load(name)
+        return self._learners[name]
+
+    async def _load(self, name: str) -> None:
+        if name in self._learners:
+            return
+        _log.info("Loading the model %r. Its backbones download on first use.", name)
+        loaded: Future[Learner[Any]] = Future()
+        loaded.set_running_or_notify_cancel()
+
+        def load() -> None:
+            try:
+                loaded.set_result(load_learner(self._bundles[name], self._device, precision=self._precision))
+            except Exception as error:
+                loaded.set_exception(error)
+
+        # A thread that has run torch keeps an OpenMP team until it ends, and a second team on the same cores
+        # halves the model thread's speed. So loading gets a thread that ends.
+        threading.Thread(target=load, name="loading", daemon=True).start()
+        self._learners[name] = await asyncio.wrap_future(loaded)

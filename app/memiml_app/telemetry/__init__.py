@@ -1,0 +1,1 @@
+"""The service's own logs and Prometheus metrics. Nothing is sent anywhere."""

@@ -1,0 +1,1 @@
+"""Pretrained models: loading, LoRA, batches without padding, and faster forms of their layers."""

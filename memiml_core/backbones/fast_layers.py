@@ -1,0 +1,102 @@
+"""Swaps a backbone's layers for frozen ones: LoRA merged, siblings fused, weights laid out for the device."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from memiml_core.backbones.lora import LoraLinear
+
+Product = Callable[[Tensor], Tensor]
+"""A linear layer's forward pass."""
+Form = Callable[[Tensor, Tensor | None], Product]
+"""Makes one from a weight and a bias."""
+
+
+def full(weight: Tensor, bias: Tensor | None) -> Product:
+    weight = weight.float()
+    if not (weight.is_cpu and torch.backends.mkldnn.is_available()):
+        return lambda inputs: linear(inputs, weight, bias)
+    prepacked, product = torch.ops.mkldnn._reorder_linear_weight(weight), torch.ops.mkldnn._linear_pointwise.default
+    return lambda inputs: product(inputs, prepacked, bias, "none", [], "")
+
+
+def half(weight: Tensor, bias: Tensor | None) -> Product:
+    """16-bit weights, since decoding is bound by reading them. A CPU still computes in 32 bits."""
+    if weight.is_cpu:
+        prepacked = torch.ops.quantized.linear_prepack_fp16(weight.float(), bias)
+        product = torch.ops.quantized.linear_dynamic_fp16.default
+        return lambda inputs: product(inputs, prepacked)
+    weight, bias = weight.half(), None if bias is None else bias.half()
+    return lambda inputs: linear(inputs.half(), weight, bias).float()
+
+
+class _Siblings:
+    """Layers that read one input, such as attention's three projections, as a single product."""
+
+    def __init__(self, product: Product, sizes: list[int]) -> None:
+        self._product, self._sizes = product, sizes
+        self._last: tuple[Tensor, Sequence[Tensor]] | None = None
+
+    def output(self, number: int, inputs: Tensor) -> Tensor:
+        if len(self._sizes) == 1:
+            return self._product(inputs)
+        # Another thread may have replaced the entry, which costs only a second product.
+        if (last := self._last) is None or last[0] is not inputs:
+            last = inputs, self._product(inputs).split_with_sizes(self._sizes, -1)
+        self._last = last if number + 1 < len(self._sizes) else None
+        return last[1][number]
+
+
+class _Frozen(nn.Module):
+    weight = None
+    """T5 asks for it."""
+
+    def __init__(self, siblings: _Siblings, number: int) -> None:
+        super().__init__()
+        self._siblings, self._number = siblings, number
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self._siblings.output(self._number, inputs)
+
+
+@contextmanager
+def watching(module: nn.Module) -> Iterator[dict[str, Tensor]]:
+    """Records the last input of each LoRA layer, in the order of their calls."""
+    inputs: dict[str, Tensor] = {}
+    hooks = [
+        layer.register_forward_pre_hook(lambda _, given, name=name: inputs.__setitem__(name, given[0]))
+        for name, layer in module.named_modules()
+        if isinstance(layer, LoraLinear)
+    ]
+    try:
+        yield inputs
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+class Layers:
+    """A module's LoRA layers, grouped by what `watching` saw them read. It can be frozen in one form after another."""
+
+    def __init__(self, module: nn.Module, inputs: dict[str, Tensor]) -> None:
+        self._module = module
+        self._layers = {name: layer for name, layer in module.named_modules() if isinstance(layer, LoraLinear)}
+        groups = defaultdict(list)
+        for name in inputs:
+            groups[id(inputs[name]), name.rpartition(".")[0], self._layers[name].base.bias is None].append(name)
+        self._groups = list(groups.values())
+
+    def freeze(self, form_of: Callable[[str], Form], device: torch.device) -> None:
+        """`form_of` is given the name of a group's first layer."""
+        for names in self._groups:
+            layers = [self._layers[name] for name in names]
+            weight = torch.cat([layer.merged_weight() for layer in layers]).to(device)
+            biases: list[Tensor] = [layer.base.bias for layer in layers if layer.base.bias is not None]
+            product = form_of(names[0])(weight, torch.cat(biases).float().to(device) if biases else None)
+            siblings = _Siblings(product, [len(layer.up) for layer in layers])
+            for number, name in enumerate(names):
+                self._module.set_submodule(name, _Frozen(siblings, number))

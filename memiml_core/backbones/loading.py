@@ -1,0 +1,95 @@
+"""Loads pretrained models and their tokenizers from the Hugging Face hub, or from a folder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import constants, snapshot_download
+from transformers import AttentionInterface, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from memiml_core.backbones.packing import ATTENTION_NAME, packed_attention
+from memiml_core.types.config import BackboneConfig
+from memiml_core.types.errors import BackboneError
+
+_FILES = ["config.json", "model*.safetensors*", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt"]
+
+
+class Tokenizer:
+    """Turns users' text into ids. Text that looks like a special token stays text.
+
+    It never truncates or pads, so it has no settings that change and threads can share it.
+    """
+
+    def __init__(self, config: BackboneConfig) -> None:
+        self.pretrained = fetch(AutoTokenizer, config)
+        self._backend = self.pretrained.backend_tokenizer
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self._backend.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self._backend.decode(list(ids), skip_special_tokens=True)
+        return text
+
+    def vocabulary(self, size: int) -> list[str]:
+        """The text that each id below `size` adds to a word before it. Special and unused ids add none."""
+        word = self.encode("a")
+        texts = self._backend.decode_batch([[*word, id] for id in range(size)], skip_special_tokens=True)
+        return [text.lstrip()[1:] for text in texts]
+
+
+def load_encoder(config: BackboneConfig) -> Any:
+    encoder = _load_model(AutoModel, config)
+    encoder.pooler = None
+    return encoder
+
+
+def load_language_model(config: BackboneConfig) -> Any:
+    return _load_model(AutoModelForCausalLM, config)
+
+
+def load_encoder_decoder(config: BackboneConfig) -> Any:
+    return fetch(AutoModelForSeq2SeqLM, config, use_safetensors=True, dtype=torch.float32)
+
+
+def _load_model(auto_class: Any, config: BackboneConfig) -> Any:
+    AttentionInterface.register(ATTENTION_NAME, packed_attention)
+    return fetch(auto_class, config, use_safetensors=True, dtype=torch.float32, attn_implementation=ATTENTION_NAME)
+
+
+def fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:
+    folder = download(config)
+    with _explained(config):
+        return auto_class.from_pretrained(folder, **options)
+
+
+def download(config: BackboneConfig) -> str:
+    """The backbone's folder. Unlike `from_pretrained`, it asks the hub nothing once the files are cached."""
+    if Path(config.name).is_dir():
+        return config.name
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # For a program that imported the hub before `memiml_core`.
+    with _explained(config):
+        with suppress(FileNotFoundError):  # Not cached, or only in part.
+            return snapshot_download(
+                config.name, revision=config.revision, allow_patterns=_FILES, local_files_only=True
+            )
+        return snapshot_download(config.name, revision=config.revision, allow_patterns=_FILES)
+
+
+@contextmanager
+def _explained(config: BackboneConfig) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The hub, its HTTP client and transformers share no base error.
+        cause = str(error).partition("\n")[0]
+        raise BackboneError(
+            f"Could not load the backbone {config.name!r}. It is downloaded from huggingface.co on first "
+            "use: check the network connection, or point HF_HOME at a cache that holds it. "
+            f"Cause: {type(error).__name__}: {cause}"
+        ) from error

@@ -1,0 +1,1 @@
+"""What a classifier measures of a task's support set."""

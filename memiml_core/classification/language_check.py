@@ -1,0 +1,68 @@
+"""Whether an encoder can read a text. On one that it cannot, its keys are noise that looks like signal."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from statistics import median
+from typing import Any
+
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from memiml_core.backbones.loading import Tokenizer
+
+_SAMPLE_LENGTH = 600
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_NOT_PROSE = re.compile(r"(?<!\S)\S*?[0-9/@#_]\S*")
+# Slang and names often look like some rare language, so only widely written ones compete. A text in any
+# other still looks more like one of these than like English.
+_LANGUAGES = "en ar bn cs da de el es fa fi fr he hi hu id it ja ko nl pl pt ro ru sv sw ta th tl tr uk vi zh"
+_ENGLISH = re.compile(
+    r"the|and|you|your|that|this|with|have|has|what|how|why|where|when|can|not|are|it|for|of|my|but|they|to|is|was|"
+    r"would|there|from|does|very|been|please"
+)
+
+
+def _is_plainly_english(words: Sequence[str]) -> bool:
+    """Spares most texts the guesser, which is slow. Other languages share a few of these words, but rarely two."""
+    common = [word for word in map(str.lower, words) if _ENGLISH.fullmatch(word)]
+    return len(set(common) - {"to", "is", "was"}) >= 2 and 5 * len(common) >= len(words) and "".join(words).isascii()
+
+
+@cache
+def _identifier(language: str) -> Any:
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    identifier.set_languages(sorted({language, *_LANGUAGES.split()}))
+    return identifier
+
+
+class Legibility:
+    def __init__(self, tokenizer: Tokenizer, language: str | None) -> None:
+        self._tokenizer, self._language = tokenizer, language
+        self._unknown = tokenizer.pretrained.unk_token_id
+        self._identifier = _identifier(language) if language else None
+
+    def reads(self, text: str) -> bool:
+        sample = text.strip()[:_SAMPLE_LENGTH]
+        words = _WORD.findall(_NOT_PROSE.sub(" ", sample))
+        if self._language == "en" and _is_plainly_english(words):
+            return True
+        spellings = [self._tokenizer.encode(word) for word in words or [sample]]
+        if 2 * sum(self._unknown in ids or not ids for ids in spellings) > len(spellings):
+            return False
+        if not words:
+            return True
+        # A guesser often errs on short texts, so it must be surer where the encoder knows the words.
+        split = sum(len(ids) > 1 for ids in spellings) / len(words)
+        return self._chance(sample) > (0.03 if split > 0.25 else 0.006)
+
+    def are_foreign(self, texts: Sequence[str]) -> bool:
+        """Whether texts that it cannot read are clearly in other languages, not just slang or jargon."""
+        samples = [text[:_SAMPLE_LENGTH] for text in texts[:20]]
+        # Short texts in one language tell more together; texts in several tell more apart.
+        return min(self._chance(" ".join(samples)), median(map(self._chance, samples)) / 2) < 0.001
+
+    def _chance(self, text: str) -> float:
+        """That the text is in the encoder's language."""
+        if not self._identifier:
+            return 1.0
+        return float(dict(self._identifier.rank(f" {_NOT_PROSE.sub(' ', text).lower()} "))[self._language])

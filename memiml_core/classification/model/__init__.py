@@ -1,0 +1,1 @@
+"""The classifiers' networks, and their fast forms."""

@@ -1,0 +1,1 @@
+"""The generators' networks, and their fast forms."""

@@ -1,0 +1,1 @@
+"""What a reply is conditioned on: remembered exchanges and the conversation."""

@@ -1,0 +1,100 @@
+"""The key network (Section 4.1): a frozen encoder that turns a text into a unit vector."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from memiml_core.backbones.loading import Tokenizer, load_encoder
+from memiml_core.backbones.lora import add_lora
+from memiml_core.backbones.packing import Span, packed
+from memiml_core.types.config import KeyConfig
+
+Tokens = list[int]
+
+
+class KeyNetwork(nn.Module):
+    """Stage one tunes its LoRA weights, centre and readout; nothing changes them afterwards.
+
+    The paper's key is the [CLS] state. Sentence encoders are pretrained for the mean of the token states,
+    so by default a key starts with that. The readout's features follow: they hold what stage one teaches, such as
+    sentiment, so that the embedding can stay good for subjects that stage one never saw.
+    """
+
+    def __init__(self, config: KeyConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.tokenizer = Tokenizer(config.backbone)
+        self.encoder = load_encoder(config.backbone)
+        add_lora(self.encoder, config.backbone.lora_rank)
+        self.width: int = self.encoder.config.hidden_size
+        self.size = self.width + config.readout_size
+        # Raw embeddings all point much the same way; removing that direction spreads the keys out.
+        self.centre = nn.Parameter(torch.zeros(self.width))
+        self.readout = (
+            nn.Sequential(nn.Linear(2 * self.width, self.width), nn.GELU(), nn.Linear(self.width, config.readout_size))
+            if config.readout_size
+            else None
+        )
+        self._openings = {
+            prefix: [self.tokenizer.pretrained.cls_token_id, *self.tokenizer.encode(prefix)]
+            for prefix in (config.query_prefix, config.line_prefix)
+        }
+        self._closing = [self.tokenizer.pretrained.sep_token_id]
+        # RoBERTa-style models number positions from after their padding index.
+        self.first_position: int = getattr(self.encoder.embeddings, "padding_idx", -1) + 1
+        self.form = "fp32"
+        self.exported: Callable[[Sequence[Tokens]], list[Tensor]] | None = None
+        """A faster form of the encoder, whose states are the same to the last bit in any batch."""
+
+    def windows(self, text: str, prefix: str | None = None) -> list[Tokens]:
+        """The text as one or more inputs of nearly equal length, each within the encoder's reach."""
+        return self.cut(self.tokenizer.encode(text), self.config.window, prefix)
+
+    def cut(self, ids: Tokens, length: int, prefix: str | None = None) -> list[Tokens]:
+        """Inputs that hold at most `length` of the ids each."""
+        opening = self._openings[self.config.query_prefix if prefix is None else prefix]
+        count = max(1, -(-len(ids) // length))
+        cuts = [len(ids) * i // count for i in range(count + 1)]
+        return [opening + ids[cuts[i] : cuts[i + 1]] + self._closing for i in range(count)]
+
+    def states(self, inputs: Sequence[Tokens], encoder: Callable[..., Any] | None = None) -> list[Tensor]:
+        """The last layer's token states, [length, width] for each input. `encoder` stands in for ours."""
+        if self.exported and not encoder:
+            return self.exported(inputs)
+        order = sorted(range(len(inputs)), key=lambda i: len(inputs[i]))
+        spans = [Span(len(inputs[i]), self.first_position) for i in order]
+        ids = torch.tensor([[token for i in order for token in inputs[i]]], device=self.centre.device)
+        output = (encoder or self.encoder)(input_ids=ids, **packed(spans, ids.device))
+        pieces = output.last_hidden_state[0].float().split([span.length for span in spans])
+        by_input = dict(zip(order, pieces, strict=True))
+        return [by_input[i] for i in range(len(inputs))]
+
+    def embed(self, states: Sequence[Tensor]) -> Tensor:
+        """Centred unit embeddings, [inputs, width]."""
+        pooled = [tokens[0] if self.config.pooling == "cls" else tokens.mean(0) for tokens in states]
+        return normalize(normalize(torch.stack(pooled)) - self.centre)
+
+    def pool(self, states: Sequence[Tensor]) -> Tensor:
+        """Unit keys, [inputs, size]."""
+        embeddings = self.embed(states)
+        if self.readout is None:
+            return embeddings
+        first = normalize(torch.stack([tokens[0] for tokens in states]))
+        features = self.readout(torch.cat([embeddings, first], dim=1) * self.width**0.5) / self.config.readout_size**0.5
+        # A loss on keys reaches the encoder through the readout alone, which spares the embedding.
+        return normalize(torch.cat([embeddings.detach(), features], dim=1))
+
+    def embeddings_of(self, keys: Tensor) -> Tensor:
+        """The unit embeddings that some keys start with."""
+        return normalize(keys[:, : self.width])
+
+    def forward(self, inputs: Sequence[Tokens]) -> Tensor:
+        return self.pool(self.states(inputs))
+
+    @torch.inference_mode()
+    def rows(self, inputs: Sequence[Tokens]) -> list[Tensor]:
+        """A key for each input: the function that the scheduler batches."""
+        return list(self(inputs))

@@ -1,0 +1,1 @@
+"""What serving and training build on: bundles, learners and task states."""

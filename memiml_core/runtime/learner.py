@@ -1,0 +1,142 @@
+"""What every model offers: adapt to a support set, then predict.
+
+`adapt` and `predict` run at once. The service drives the same steps (`encode`, `learn`, `answer`) through
+its scheduler, and stores what they return.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
+
+from memiml_core.method.keys import KeyNetwork, Tokens
+from memiml_core.method.memory import Memory, Reading
+from memiml_core.runtime.state import TaskState
+from memiml_core.types.errors import InvalidInputError, TaskConflictError
+from memiml_core.types.examples import Example, Kind, Message, Messages, Text, describe_errors, support_set
+from memiml_core.types.predictions import Evidence, Options
+from memiml_core.types.steps import Steps, call, gather, run
+
+P = TypeVar("P")
+Features = dict[str, Tensor]
+"""What the frozen networks make of one example. It depends on nothing else, so it can be stored."""
+Query = str | Sequence[Message]
+
+_TEXT: TypeAdapter[str] = TypeAdapter(Text)
+_MESSAGES: TypeAdapter[tuple[Message, ...]] = TypeAdapter(Messages)
+_CALL_TOKENS = 1400
+_EXAMPLES_AT_ONCE = 48
+
+
+class Learner(ABC, Generic[P]):
+    kinds: tuple[Kind, ...]
+    """The kinds of task that it serves."""
+
+    def __init__(self, name: str, fingerprint: str, keys: KeyNetwork) -> None:
+        self.name = name
+        self.fingerprint = fingerprint
+        """Changes whenever stored features and states stop being valid."""
+        self.keys = keys
+        self.device: torch.device = keys.centre.device
+
+    def adapt(self, examples: Iterable[Example | Mapping[str, Any]]) -> TaskState:
+        """Learns a task from its examples, in any order."""
+        support = support_set(examples)
+        self.check(support)
+        kind = support[0].kind if support else self.kinds[0]
+        return run(self.learn(kind, support, run(self.encode_all(support))))
+
+    def predict(
+        self, state: TaskState, queries: Sequence[Query | Sequence[Mapping[str, str]]], **options: Any
+    ) -> list[P]:
+        """One prediction for each query: a text, or for dialogue a list of messages. See `Options`."""
+        if isinstance(queries, str):
+            raise InvalidInputError("queries: give a list, even for one text.")
+        try:
+            checked = [(_TEXT if isinstance(q, str) else _MESSAGES).validate_python(q) for q in queries]
+            return run(self.answer(state, checked, Options(**options)))
+        except ValidationError as error:
+            raise InvalidInputError(describe_errors(error.errors())) from None
+
+    def check(self, examples: Sequence[Example]) -> list[int]:
+        """Refuses examples that this model cannot learn from. Returns the rows of any that it barely reads."""
+        if examples and examples[0].kind not in self.kinds:
+            raise TaskConflictError(f"The model {self.name!r} does not serve {examples[0].kind} tasks.")
+        return []
+
+    def learn(self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]) -> Steps[TaskState]:
+        """Writes the memory and runs the inner loop. The order of the texts' hashes replaces the given one."""
+        if not examples:
+            return TaskState(kind)
+        order = sorted(range(len(examples)), key=lambda i: (examples[i].digest, examples[i].identity))
+        return (yield from self._learn([examples[i] for i in order], [features[i] for i in order]))
+
+    def encode_all(self, examples: Sequence[Example]) -> Steps[list[Features]]:
+        return gather(map(self.encode, examples), _EXAMPLES_AT_ONCE, _CALL_TOKENS)
+
+    @abstractmethod
+    def encode(self, example: Example) -> Steps[Features]:
+        """An example's features. They must not vary by a bit with its batch, or rounding could flip an eviction."""
+
+    @abstractmethod
+    def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[P]]: ...
+
+    @abstractmethod
+    def _learn(self, examples: Sequence[Any], features: Sequence[Features]) -> Steps[TaskState]: ...
+
+    def _query_keys(self, inputs: Sequence[Tokens]) -> Steps[Tensor]:
+        """Keys for query texts, in calls that a scheduler can merge with other requests'."""
+        order = sorted(range(len(inputs)), key=lambda row: len(inputs[row]))
+        keys: list[Tensor] = []
+        for batch in in_batches([inputs[row] for row in order]):
+            keys += yield from call(self.keys.rows, batch, sum(map(len, batch)))
+        return torch.stack([key for _, key in sorted(zip(order, keys, strict=True), key=itemgetter(0))])
+
+    def _support_states(self, inputs: Sequence[Tokens]) -> Steps[list[Tensor]]:
+        """Token states for one example's texts. They share a batch with others only where that changes nothing."""
+        states: list[Tensor] = []
+        for batch in in_batches(inputs):
+            if self.keys.exported:
+                states += yield from call(self.keys.states, batch, sum(map(len, batch)))
+            else:
+                states += self.keys.states(batch)
+                yield None
+        return states
+
+    def _stack(self, features: Sequence[Features], name: str) -> Tensor:
+        return torch.cat([own[name].to(self.device) for own in features]).float()
+
+
+def in_batches(inputs: Sequence[Tokens]) -> list[list[Tokens]]:
+    """Runs of inputs that each take a short while to encode."""
+    batches: list[list[Tokens]] = []
+    room = 0
+    for tokens in inputs:
+        if len(tokens) > room:
+            batches.append([])
+            room = _CALL_TOKENS
+        batches[-1].append(tokens)
+        room -= len(tokens)
+    return batches
+
+
+def evidence(state: TaskState, memory: Memory, reading: Reading) -> list[list[Evidence]]:
+    """The slots that each query read."""
+    distances = reading.squared_distances.clamp(min=0).sqrt().tolist()
+    return [
+        [
+            Evidence(
+                id=slot.id,
+                text=slot.text,
+                label=slot.labels[0] if state.kind == "classification" else None,
+                labels=list(slot.labels) if state.kind == "multilabel" else None,
+                distance=distance,
+            )
+            for slot, distance in zip((memory.slots[row] for row in rows), own, strict=True)
+        ]
+        for rows, own in zip(reading.rows.tolist(), distances, strict=True)
+    ]

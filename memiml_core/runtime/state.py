@@ -1,0 +1,49 @@
+"""All that a model has learned about one task."""
+
+import json
+import sys
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from memiml_core.method.memory import Memory, Slot
+from memiml_core.types.examples import Kind
+
+_OBJECT_BYTES = 12_000
+
+
+@dataclass(frozen=True)
+class TaskState:
+    """Nothing changes a state once it is made, so requests can share it."""
+
+    kind: Kind
+    memory: Memory | None = None
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    """θ′, and whatever else the learner fitted to the support."""
+    labels: tuple[str, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it takes."""
+        size = _OBJECT_BYTES + sum(tensor.nbytes for tensor in self.weights.values())
+        if memory := self.memory:
+            size += memory.keys.nbytes + sum(column.nbytes for column in memory.columns.values())
+            size += sum(sys.getsizeof(part) for slot in memory.slots for part in (slot, *slot))
+        return size
+
+    def to_tensors(self) -> dict[str, Tensor]:
+        tensors = {f"weights.{name}": tensor for name, tensor in self.weights.items()}
+        if memory := self.memory:
+            tensors |= {f"memory.{name}": c for name, c in {"keys": memory.keys, **memory.columns}.items()}
+        words = json.dumps([self.kind, self.labels, memory.slots if memory else None], ensure_ascii=False)
+        return tensors | {"words": torch.frombuffer(bytearray(words.encode()), dtype=torch.uint8)}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor], device: torch.device) -> "TaskState":
+        def group(prefix: str) -> dict[str, Tensor]:
+            return {n.removeprefix(prefix): t.to(device) for n, t in tensors.items() if n.startswith(prefix)}
+
+        kind, labels, rows = json.loads(tensors["words"].numpy().tobytes())
+        slots = [Slot(id, text, tuple(own), question) for id, text, own, question in rows or ()]
+        return cls(kind, Memory(slots, **group("memory.")) if slots else None, group("weights."), tuple(labels))

@@ -1,0 +1,1 @@
+"""The data types that every layer shares. None imports torch."""

@@ -1,0 +1,196 @@
+"""The examples that teach a task, and the rules that a support set obeys."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    StringConstraints,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from memiml_core.types.config import Posted
+from memiml_core.types.errors import InvalidInputError
+
+Kind = Literal["classification", "multilabel", "dialogue"]
+
+ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:@+-]{0,127}$"
+MAX_TEXT_LENGTH = 100_000
+MAX_LABEL_LENGTH = 200
+MAX_LABELS = 1_000
+MAX_MESSAGES = 2_000
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise PydanticCustomError("blank", "Must not be empty or only spaces")
+    return text
+
+
+def _integer_as_digits(label: object) -> object:
+    return str(label) if type(label) is int else label
+
+
+Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
+Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH), AfterValidator(_not_blank)]
+Label = Annotated[
+    str,
+    StringConstraints(max_length=MAX_LABEL_LENGTH),
+    AfterValidator(_not_blank),
+    BeforeValidator(_integer_as_digits, json_schema_input_type=str | int),
+]
+
+
+class Message(Posted):
+    role: Literal["user", "assistant"]
+    """`assistant` is the voice to learn, `user` its partner."""
+    content: Text
+
+
+Messages = Annotated[tuple[Message, ...], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)]
+
+
+class _Example(Posted):
+    kind: ClassVar[Kind]
+    id: Id | None = None
+    """Posting an id again replaces its example. By default it is a hash of the text."""
+
+    def content(self) -> object:
+        raise NotImplementedError
+
+    @property
+    def label_set(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def digest(self) -> str:
+        """A hash of the text alone, whatever its labels or id."""
+        return hashlib.sha256(json.dumps(self.content()).encode()).hexdigest()[:24]
+
+    @property
+    def identity(self) -> str:
+        return self.id or self.digest
+
+
+class Labelled(_Example):
+    kind = "classification"
+    text: Text
+    label: Label
+
+    def content(self) -> object:
+        return self.text
+
+    @property
+    def label_set(self) -> tuple[str, ...]:
+        return (self.label,)
+
+
+class MultiLabelled(_Example):
+    kind = "multilabel"
+    text: Text
+    labels: tuple[Label, ...] = Field(max_length=MAX_LABELS, fail_fast=True)
+
+    def content(self) -> object:
+        return self.text
+
+    @property
+    def label_set(self) -> tuple[str, ...]:
+        return tuple(sorted(set(self.labels)))
+
+
+class Dialogue(_Example):
+    kind = "dialogue"
+    messages: Messages
+
+    def content(self) -> object:
+        return [[message.role, message.content] for message in self.messages]
+
+    @model_validator(mode="after")
+    def _has_the_voice(self) -> "Dialogue":
+        if all(message.role == "user" for message in self.messages):
+            raise PydanticCustomError("no_voice", "Needs an `assistant` message: that is the voice to learn")
+        return self
+
+
+class Fact(_Example):
+    kind = "dialogue"
+    fact: Text
+
+    def content(self) -> object:
+        return {"fact": self.fact}
+
+
+def _shape(example: Any) -> str | None:
+    fields = example if isinstance(example, Mapping) else getattr(example, "__dict__", {})
+    return next((f"<{field}>" for field in ("messages", "fact", "labels", "label") if field in fields), None)
+
+
+Example = Labelled | MultiLabelled | Dialogue | Fact
+TaggedExample = Annotated[
+    Annotated[Labelled, Tag("<label>")]
+    | Annotated[MultiLabelled, Tag("<labels>")]
+    | Annotated[Dialogue, Tag("<messages>")]
+    | Annotated[Fact, Tag("<fact>")],
+    Discriminator(
+        _shape,
+        custom_error_type="example_shape",
+        custom_error_message="An example needs `text` and `label`, `text` and `labels`, `messages`, or `fact`",
+    ),
+]
+EXAMPLE: TypeAdapter[Example] = TypeAdapter(TaggedExample)
+_TAGS = {"<label>", "<labels>", "<messages>", "<fact>"}
+
+
+def describe_errors(errors: Sequence[ErrorDetails], root: str = "") -> str:
+    """Names the first few invalid fields, as in `examples[2].label`, without quoting their values."""
+    sentences = []
+    for error in errors[:5]:
+        steps = [f"[{s}]" if isinstance(s, int) else f".{s[:60]}" for s in error["loc"] if s not in _TAGS]
+        field = (root + "".join(steps)).lstrip(".")
+        sentences.append(f"{field}: {error['msg']}." if field else f"{error['msg']}.")
+    return " ".join(sentences) + (f" And {len(errors) - 5} more." if len(errors) > 5 else "")
+
+
+def support_set(rows: Iterable[Example | Mapping[str, Any]]) -> list[Example]:
+    """Validates examples that belong together. Each id comes back once, in the order first given."""
+    first: dict[str, tuple[int, Example]] = {}
+    spellings: dict[str, tuple[int, str]] = {}
+    kind = None
+    for row, fields in enumerate(rows):
+        try:
+            example = EXAMPLE.validate_python(fields)
+        except ValidationError as error:
+            raise InvalidInputError(describe_errors(error.errors(), f"examples[{row}]")) from None
+        kind = kind or example.kind
+        if example.kind != kind:
+            raise _clash(0, row, f"are of different kinds, {kind} and {example.kind}. A task has one kind")
+        other, twin = first.setdefault(example.identity, (row, example))
+        if twin.label_set != example.label_set:
+            raise _clash(other, row, "have the same text or id but different labels. Keep one of them")
+        if twin.content() != example.content():
+            raise _clash(other, row, "have the same id but different content. Give each its own id")
+        for label in example.label_set:
+            other, spelling = spellings.setdefault(fold_label(label), (row, label))
+            if spelling != label:
+                raise _clash(other, row, f"spell one label as {spelling!r} and {label!r}. Use one spelling")
+    if len(spellings) > MAX_LABELS:
+        raise InvalidInputError(f"examples: {len(spellings)} labels, where a task can have {MAX_LABELS}.")
+    return [example for _, example in first.values()]
+
+
+def fold_label(label: str) -> str:
+    """What is left of a label without its case and surrounding spaces."""
+    return label.strip().casefold()
+
+
+def _clash(first: int, second: int, problem: str) -> InvalidInputError:
+    return InvalidInputError(f"examples[{first}] and examples[{second}] {problem}.")

@@ -1,0 +1,62 @@
+"""What a caller asks for and gets back. The service sends these models as they are."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, StringConstraints, model_validator
+from pydantic_core import PydanticCustomError
+
+from memiml_core.types.config import Frozen, Posted
+
+MAX_REPLY_TOKENS = 256
+
+
+def _optional() -> Any:
+    """A field that is left out of the JSON when it does not apply."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class Options(Posted):
+    """`evidence` applies to every kind of task, the rest to dialogue."""
+
+    evidence: bool = Field(default=False, description="Also return the memory slots that each answer read.")
+    max_tokens: int = Field(default=48, ge=1, le=MAX_REPLY_TOKENS)
+    temperature: float = Field(default=0, ge=0, le=2, description="0 always takes the likeliest token.")
+    top_p: float = Field(default=1, gt=0, le=1)
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**63, description="Makes sampling repeatable.")
+    beams: int = Field(default=1, ge=1, le=8)
+    n: int = Field(default=1, ge=1, le=8, description="How many distinct replies to suggest.")
+    stop: tuple[Annotated[str, StringConstraints(min_length=1, max_length=100)], ...] = Field(
+        default=(), max_length=4, fail_fast=True, description="A reply ends before the first of these."
+    )
+
+    @model_validator(mode="after")
+    def _searches_or_samples(self) -> "Options":
+        if self.beams > 1 and self.temperature > 0:
+            raise PydanticCustomError("beams", "Beam search does not sample: leave out `beams` or `temperature`")
+        return self
+
+
+class Evidence(Frozen):
+    id: str = Field(description="The example that the slot came from.")
+    text: str
+    label: str | None = _optional()
+    labels: list[str] | None = _optional()
+    distance: float = Field(description="From the query's key: 0 for the same text, 2 at most.")
+
+
+class LabelPrediction(Frozen):
+    label: str | None = _optional()
+    labels: list[str] | None = _optional()
+    confidence: float
+    scores: dict[str, float]
+    familiarity: float = Field(description="How like the task's examples the text is. 1 is the same as one.")
+    abstain: bool = Field(description="The text is unlike the task's examples, or the model cannot read it.")
+    truncated: bool = Field(description="The text was too long to be read to its end.")
+    evidence: list[Evidence] | None = _optional()
+
+
+class ReplyPrediction(Frozen):
+    reply: str
+    replies: list[str] | None = _optional()
+    truncated: bool = Field(description="`max_tokens` cut the reply short.")
+    evidence: list[Evidence] | None = _optional()

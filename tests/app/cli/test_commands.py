@@ -1,0 +1,167 @@
+import csv
+import json
+import subprocess
+import sys
+
+import openpyxl
+import pytest
+from typer.testing import CliRunner
+
+from memiml_app.cli import teach
+from memiml_app.cli.main import app
+from memiml_app.client import Client, ServiceError
+from support.servers import serving
+from support.tiny_data import dialogues, reviews, write
+
+FORMULAS = ["=1+1", "+cmd|x", "@SUM(A1)", " -2+3 lamp"]
+
+
+def memiml(api, *arguments, code=0, **options):
+    result = CliRunner().invoke(
+        app, list(map(str, arguments)), env={"MEMIML_URL": str(api.base_url)}, catch_exceptions=False, **options
+    )
+    assert result.exit_code == code, result.output
+    return result
+
+
+def write_csv(path, rows, **dialect):
+    with path.open("w", newline="") as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return path
+
+
+@pytest.fixture
+def taught(tmp_path):
+    return write_csv(tmp_path / "taught.csv", [("Review", "Sentiment"), *(e.values() for e in reviews(30))])
+
+
+def test_teach_label_a_file_and_correct_the_least_certain(shared_api, taught, tmp_path):
+    assert json.loads(memiml(shared_api, "teach", "shop", taught, "--json").stdout)["added"] == 30
+    texts = [example["text"] for example in reviews(600, seed=9)]
+    rows = [("no", "review", "label"), *((n, text, "kept") for n, text in enumerate(texts)), (600, "", "kept")]
+    source, output, review = (
+        write_csv(tmp_path / "in.csv", rows, delimiter=";"),
+        tmp_path / "out.csv",
+        tmp_path / "review.csv",
+    )
+    memiml(shared_api, "predict", "shop", "--input", source, "--output", output, "--review", review, "--review-rows", 5)
+    *written, blank = csv.DictReader(output.read_text().splitlines(), delimiter=";")
+    expected = shared_api.predict("shop", texts=texts)
+    assert [(r["no"], r["label"], r["predicted_label"]) for r in written] == [
+        (str(n), "kept", p["label"]) for n, p in enumerate(expected)
+    ]
+    assert (blank["no"], blank["predicted_label"]) == ("600", "")
+    doubtful = list(csv.DictReader(review.read_text().splitlines(), delimiter=";"))
+    assert [float(row["confidence"]) for row in doubtful] == pytest.approx(
+        sorted(p["confidence"] for p in expected)[:5], abs=1e-3
+    )
+    write_csv(review, [("text", "label"), *((row["text"], "Unsure") for row in doubtful)])
+    memiml(shared_api, "teach", "shop", review)
+    assert "Unsure" in memiml(shared_api, "predict", "shop", doubtful[0]["text"]).stdout
+    assert "recall" in memiml(shared_api, "tasks", "report", "shop").stdout
+
+
+def test_written_cells_are_never_formulas_and_read_back_as_they_were(shared_api, tmp_path):
+    shared_api.teach("evil", [{"text": text, "label": f"={n}+1"} for n, text in enumerate(FORMULAS)])
+    source = write_csv(
+        tmp_path / "in.csv", [("text", "=head", "change"), *((text, "=A1\a", "-5") for text in FORMULAS)]
+    )
+    for ending in ("csv", "xlsx", "json", "jsonl"):
+        memiml(shared_api, "predict", "evil", "-i", source, "-o", tmp_path / f"out.{ending}")
+        memiml(shared_api, "teach", f"again-{ending}", tmp_path / f"out.{ending}")
+        examples = shared_api.ok("GET", f"/tasks/again-{ending}/support")["examples"]
+        assert {(e["text"], e["label"][0]) for e in examples} == {(text.strip(), "=") for text in FORMULAS}
+    cells = [cell for row in csv.reader((tmp_path / "out.csv").read_text().splitlines()) for cell in row]
+    assert {cell for cell in cells if cell.strip()[0] in "=+-@"} == {"-5"}
+    assert "f" not in {cell.data_type for row in openpyxl.load_workbook(tmp_path / "out.xlsx").active for cell in row}
+
+
+def test_a_bad_row_sends_nothing_and_a_failed_prediction_leaves_the_old_output(shared_api, taught, tmp_path):
+    bad = write_csv(tmp_path / "bad.csv", [("text", "label"), *(e.values() for e in reviews(1500)), ("last", "")])
+    assert "row 1502" in memiml(shared_api, "teach", "untouched", bad, code=1).output
+    assert shared_api.get("/tasks/untouched").status_code == 404
+    shared_api.teach("single", reviews(1))
+    before = bad.read_bytes()
+    assert "two labels" in memiml(shared_api, "predict", "single", "-i", taught, "-o", bad, code=1).output
+    assert "different files" in memiml(shared_api, "predict", "single", "-i", bad, "-o", bad, code=1).output
+    assert (bad.read_bytes(), len(list(tmp_path.iterdir()))) == (before, 2)
+
+
+def test_an_interrupted_teaching_says_so_and_can_be_run_again(shared_api, taught, monkeypatch):
+    monkeypatch.setattr(teach, "_BATCH", 10)
+    send = Client.teach
+
+    def fails_third(self, task, examples):
+        if (found := self.find(task)) and found.total == 20:
+            raise ServiceError("The line went dead.")
+        return send(self, task, examples)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Client, "teach", fails_third)
+        assert "Interrupted after 20 of 30" in memiml(shared_api, "teach", "resumed", taught, code=1).output
+    assert "10 added, 20 replaced, 30 examples" in memiml(shared_api, "teach", "resumed", taught).stdout
+
+
+def test_a_chat_log_to_suggestions_to_erasure(shared_api, tmp_path):
+    said = [(("Kim", "Sam")[m["role"] == "assistant"], m["content"]) for d in dialogues() for m in d["messages"]]
+    log = write_csv(tmp_path / "log.csv", [("sender", "message"), *said, ("Sam", "[red]\x1b[2J")])
+    memiml(shared_api, "teach", "sam", log, "--me", "sam")
+    assert len(set(memiml(shared_api, "predict", "sam", "hello", "-n", 3).stdout.splitlines())) == 3
+    expected = shared_api.predict("sam", text="what do you do ?")[0]["reply"]
+    assert memiml(shared_api, "chat", "sam", input="what do you do ?\n\nok\n").stdout.startswith(
+        f"sam> {expected}\nsam> "
+    )
+    shown = memiml(shared_api, "tasks", "show", "sam").stdout
+    assert ("me: i work as a welder" in shown, "[red]" in shown, "\x1b" in shown) == (True, True, False)
+    assert "sam" in memiml(shared_api, "tasks").stdout
+    assert "--yes" in memiml(shared_api, "tasks", "erase", "sam", code=1).output
+    assert "options after" in memiml(shared_api, "tasks", "--url", "http://[", "erase", "sam", "--yes", code=1).output
+    memiml(shared_api, "tasks", "erase", "sam", "--yes")
+    assert shared_api.get("/tasks/sam").status_code == 404
+
+
+def test_an_export_moves_tasks_from_sqlite_to_redis_with_the_same_answers(bundles, redis_server, tmp_path):
+    export = tmp_path / "tasks.jsonl"
+    with serving(bundle=bundles, data_dir=tmp_path) as old, serving(bundle=bundles, redis_url=redis_server.url) as new:
+        old.ok("PUT", "/tasks/pinned", {"kind": "classification", "model": "tiny-dmin", "ttl_seconds": 999})
+        old.ok("PUT", "/tasks/empty", {"kind": "dialogue"})
+        for task, examples in (
+            ("pinned", reviews(8)),
+            ("paged", reviews(1100)),
+            ("sam", [*dialogues(), {"fact": "é\u2028."}]),
+        ):
+            old.teach(task, examples)
+        memiml(old, "export", "--output", export)
+        assert export.stat().st_mode & 0o077 == 0
+        for _ in range(2):
+            memiml(new, "import", export)
+        assert memiml(new, "export").stdout_bytes == export.read_bytes()
+        for task in ("pinned", "paged", "sam", "empty"):
+            assert new.predict(task, text="the lamp", evidence=True) == old.predict(
+                task, text="the lamp", evidence=True
+            )
+        new.teach("pinned", [{"text": "newer", "label": "negative"}])
+        assert "--merge" in memiml(new, "import", export, code=1).output
+        for option, total in (("--merge", 9), ("--replace", 8)):
+            memiml(new, "import", export, option)
+            assert new.ok("GET", "/tasks/pinned")["total"] == total
+
+
+@pytest.mark.parametrize(
+    ("header", "message"), [({"version": 1, "tasks": 2}, "cut short"), ({"version": 2, "tasks": 1}, "Upgrade")]
+)
+def test_a_cut_or_newer_export_imports_nothing(shared_api, tmp_path, header, message):
+    lines = [{"format": "memiml-export"} | header, {"task": "never", "examples": reviews(2)}]
+    write(tmp_path / "a.jsonl", map(json.dumps, lines))
+    assert message in memiml(shared_api, "import", tmp_path / "a.jsonl", code=1).output
+    assert shared_api.get("/tasks/never").status_code == 404
+
+
+def test_the_client_and_its_commands_do_not_import_torch(shared_api, taught):
+    script = (
+        "import sys; from memiml_app.cli.main import app; app(standalone_mode=False); assert 'torch' not in sys.modules"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script, "teach", "light", taught, "--url", str(shared_api.base_url)], check=True
+    )
+    assert shared_api.ok("GET", "/tasks/light")["total"] == 30

@@ -1,0 +1,72 @@
+import pytest
+
+from memiml_app import client as client_module
+from memiml_app.client import Client, Delta, ServiceError
+from memiml_app.errors import BusyError, StoreError
+from memiml_app.service.teaching import Teaching
+from memiml_core import InvalidInputError
+from support.servers import free_port
+from support.tiny_data import dialogues, reviews
+
+
+@pytest.fixture
+def client(shared_api):
+    with Client(str(shared_api.base_url), retries=2) as client:
+        yield client
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr(client_module, "time", type("Clock", (), {"sleep": taken.append}))
+    return taken
+
+
+def test_every_call(client):
+    ids = client.teach("shop", reviews(6)).ids
+    assert client.classify("shop", [reviews(6)[0]["text"]], evidence=True)[0].evidence[0].id == ids[0]
+    client.forget("shop", ids[0])
+    client.relabel("shop", "negative", "bad")
+    assert client.configure("shop", ttl_seconds=99).labels == {"bad": 3, "positive": 2}
+    assert (client.report("shop").evaluated, sorted(e.id for e in client.examples("shop"))) == (5, sorted(ids[1:]))
+    client.teach("sam", dialogues())
+    *pieces, whole = client.stream("sam", "what do you do ?", n=2)
+    assert all(isinstance(piece, Delta) for piece in pieces)
+    assert "".join(piece.text for piece in pieces if piece.number == 1) == whole.replies[1]
+    assert whole == client.reply("sam", [{"role": "user", "content": "what do you do ?"}], n=2)
+    client.erase("shop")
+    assert ([task.task for task in client.tasks()], client.find("shop")) == (["sam"], None)
+
+
+def test_a_refusal_is_not_retried_and_an_id_cannot_name_another_route(client, pauses):
+    with pytest.raises(ServiceError, match="no task") as caught:
+        list(client.stream("nobody", "hi"))
+    assert (caught.value.status, pauses) == (404, [])
+    with pytest.raises(InvalidInputError):
+        client.erase("sam/support/a")
+
+
+def test_retries_wait_as_told_and_then_give_up(client, pauses, monkeypatch):
+    async def busy(*_):
+        raise BusyError("Busy.")
+
+    monkeypatch.setattr(Teaching, "teach", busy)
+    with pytest.raises(ServiceError, match="Busy"):
+        client.teach("shop", reviews(2))
+    assert [1 <= pause <= 1.25 for pause in pauses] == [True, True]
+    with pytest.raises(ServiceError, match="Is `memiml serve` running") as caught:
+        Client(f"http://me:hunter2@127.0.0.1:{free_port()}").task("a")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_an_erasure_whose_answer_was_lost_counts_as_done(client, pauses, monkeypatch):
+    client.teach("gone", reviews(2))
+    erase = Teaching.erase
+
+    async def erases_then_fails(self, ref):
+        await erase(self, ref)
+        raise StoreError("Lost.")
+
+    monkeypatch.setattr(Teaching, "erase", erases_then_fails)
+    client.erase("gone")
+    assert (client.find("gone"), len(pauses)) == (None, 1)

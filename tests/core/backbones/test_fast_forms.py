@@ -1,0 +1,74 @@
+"""The forms that serve, against the plain model that trains."""
+
+import logging
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memiml_core import BackboneError, load_bundle
+from memiml_core.backbones import freezing
+from memiml_core.classification.model.network import Queries
+from memiml_core.dialogue.model.fast_model import freeze_language_model
+from memiml_core.dialogue.model.language_model import Pass
+from memiml_core.method.fast_keys import freeze_keys
+from memiml_core.models import build_network, parts_of
+from memiml_core.runtime.bundle import Bundle
+from support.tiny_data import TOPICS, reviews
+
+texts = st.lists(st.sampled_from(TOPICS), min_size=1, max_size=50).map(" ".join)
+
+
+def plain(folder):
+    bundle = Bundle.open(folder)
+    network = build_network(bundle.manifest.model)
+    for part, module in parts_of(network).items():
+        bundle.load_into(module, part)
+    return network.requires_grad_(False)
+
+
+@pytest.mark.parametrize(("precision", "form", "tolerance"), [("auto", "int8", 0.1), ("fp32", "fp32", 1e-4)])
+def test_frozen_keys_match_the_plain_ones(classifier_bundle, precision, form, tolerance):
+    keys = load_bundle(classifier_bundle, "cpu", precision).keys
+    inputs = [keys.windows(example["text"] * (1 + number % 5))[0] for number, example in enumerate(reviews(20))]
+    assert keys.form == form
+    assert (keys(inputs) - plain(classifier_bundle).keys(inputs)).norm(dim=1).max() < tolerance
+
+
+@given(st.lists(texts, min_size=2, max_size=12))
+def test_int8_states_do_not_change_by_a_bit_with_their_batch(classifier, batch):
+    inputs = [classifier.keys.windows(text)[0] for text in batch]
+    for tokens, together in zip(inputs, classifier.keys.states(inputs), strict=True):
+        assert torch.equal(classifier.keys.states([tokens])[0], together)
+
+
+def test_the_frozen_language_model_matches_the_plain_one(dialogue_bundle, generator):
+    passes = [Pass([-1, *range(5, 30), -4], [3, 26]), Pass([-1, 7, -4], [2])]
+    for fast, slow in zip(generator.network.infer(passes), plain(dialogue_bundle).infer(passes), strict=True):
+        torch.testing.assert_close(fast.logits.softmax(1), slow.logits.softmax(1), atol=5e-3, rtol=0)
+
+
+def test_a_form_that_disagrees_gives_way_to_fp32_and_says_so(dialogue_bundle, monkeypatch, caplog):
+    network, cpu = plain(dialogue_bundle), torch.device("cpu")
+    for form in ("int8", "half"):
+        monkeypatch.setitem(freezing._TOLERANCES, form, 0)
+    with caplog.at_level(logging.WARNING, "memiml"):
+        assert freeze_keys(network.keys, cpu, "auto") == "fp32"
+        assert freeze_language_model(network.theta.model, cpu, "auto") == "fp32"
+    assert "The int8 form differs" in caplog.text
+    monkeypatch.setitem(freezing._TOLERANCES, "fp32", -1)
+    with pytest.raises(BackboneError, match="--device cpu"):
+        freeze_language_model(plain(dialogue_bundle).theta.model, cpu, "auto")
+
+
+@given(st.lists(st.tuples(st.integers(2, 20), st.integers(1, 3), st.booleans()), min_size=2, max_size=5))
+def test_queries_to_different_tasks_score_together_as_they_do_alone(classifier, shapes):
+    tasks = []
+    for ways, shots, multilabel in shapes:
+        rows = [(f"{topic} {shot}", topic) for topic in TOPICS[:ways] for shot in range(shots)]
+        state = classifier.adapt({"text": t} | ({"labels": [x]} if multilabel else {"label": x}) for t, x in rows)
+        key = classifier.keys(classifier.keys.windows(f"the {TOPICS[ways]}"))
+        tasks.append((state, Queries.of(state, ["a"], key, classifier.network.config.memory.neighbours)))
+    for together, task in zip(classifier.network.score_all(tasks), tasks, strict=True):
+        torch.testing.assert_close(together, classifier.network.score(*task), atol=1e-5, rtol=0)

@@ -1,0 +1,126 @@
+import random
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import normalize
+
+from memiml_core import InvalidInputError, TaskConflictError, load_bundle
+from memiml_core.classification.fitting.metric import TaskMetric
+from memiml_core.runtime.state import TaskState
+from memiml_core.runtime.tensor_files import seal, unseal
+from support.tiny_data import TOPICS, reviews
+
+TEXTS = [example["text"] for example in reviews(40, seed=9)]
+
+
+@pytest.fixture(scope="module", params=["classifier_bundle", "dmin_bundle"])
+def model(request):
+    return load_bundle(request.getfixturevalue(request.param), "cpu")
+
+
+def scores(model, state, texts=TEXTS):
+    return [prediction.scores for prediction in model.predict(state, texts)]
+
+
+def assert_close(first, second):
+    for one, two in zip(first, second, strict=True):
+        assert one == pytest.approx(two, abs=1e-4)
+
+
+def test_it_learns_a_task(model):
+    asked = reviews(40, seed=9)
+    predictions = model.predict(model.adapt(reviews(20)), TEXTS)
+    assert sum(p.label == example["label"] for p, example in zip(predictions, asked, strict=True)) >= 34
+    for prediction in predictions:
+        assert sum(prediction.scores.values()) == pytest.approx(1, abs=1e-4)
+        assert prediction.confidence == prediction.scores[prediction.label] == max(prediction.scores.values())
+
+
+def test_swapping_the_label_names_swaps_the_scores(model):
+    plain = scores(model, model.adapt(reviews(10, labels=("a", "b"))))
+    swapped = scores(model, model.adapt(reviews(10, labels=("b", "a"))))
+    assert_close(plain, [{"a": own["b"], "b": own["a"]} for own in swapped])
+
+
+@given(seed=st.integers(0, 99))
+def test_order_does_not_matter_even_when_the_memory_is_full(classifier, seed):
+    examples = reviews(80)
+    first, second = classifier.adapt(examples), classifier.adapt(random.Random(seed).sample(examples, 80))
+    assert len(first.memory.slots) == 64
+    assert first.memory.slots == second.memory.slots
+    assert scores(classifier, first) == scores(classifier, second)
+
+
+def test_a_text_is_scored_the_same_alone_and_in_a_batch(model):
+    state = model.adapt(reviews(12))
+    texts = [*TEXTS, "lamp", "the lamp is great . " * 40]
+    assert_close(scores(model, state, texts), [scores(model, state, [text])[0] for text in texts])
+
+
+def test_a_state_survives_being_stored_and_damage_is_noticed(model):
+    state = model.adapt(reviews(12))
+    blob = seal(state.to_tensors(), "revision 1")
+    restored = TaskState.from_tensors(unseal(blob, "revision 1"), model.device)
+    assert model.predict(restored, TEXTS, evidence=True) == model.predict(state, TEXTS, evidence=True)
+    assert unseal(blob, "revision 2") is None
+    assert unseal(blob[:-1] + bytes([blob[-1] ^ 1]), "revision 1") is None
+
+
+def test_serving_changes_no_shared_weight(classifier):
+    before = [weight.clone() for weight in classifier.network.parameters()]
+    classifier.predict(classifier.adapt(reviews(12)), TEXTS)
+    assert all(map(torch.equal, before, classifier.network.parameters()))
+
+
+def test_a_full_memory_keeps_every_label_and_a_correction(classifier):
+    examples = reviews(400)
+    examples[100]["label"] = "negative"
+    state = classifier.adapt([*examples, {"text": "the lamp from oslo is great and great !", "label": "rare"}])
+    assert {slot.labels[0] for slot in state.memory.slots} == {"positive", "negative", "rare"}
+    assert classifier.predict(state, [examples[100]["text"]])[0].label == "negative"
+
+
+def test_one_example_a_label_is_enough(model):
+    state = model.adapt({"text": f"the {topic}", "label": topic} for topic in TOPICS[:6])
+    assert [p.label for p in model.predict(state, [f"the {topic} ." for topic in TOPICS[:6]])] == TOPICS[:6]
+
+
+def test_identical_texts_with_different_labels_give_finite_scores(model):
+    state = model.adapt({"id": label, "text": "the lamp", "label": label} for label in "ab")
+    assert_close(scores(model, state, ["the lamp", "oslo"]), [{"a": 0.5, "b": 0.5}] * 2)
+
+
+@given(st.lists(st.integers(1, 3), min_size=2, max_size=40))
+def test_supports_of_mostly_single_examples_give_finite_scores(classifier, counts):
+    examples = [{"text": f"{TOPICS[n]} {k}", "label": n} for n, count in enumerate(counts) for k in range(count)]
+    assert sum(scores(classifier, classifier.adapt(examples), ["the lamp"])[0].values()) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_multilabel_task_predicts_from_one_example(classifier):
+    state = classifier.adapt([{"text": "my dog", "labels": ["pets"]}])
+    assert classifier.predict(state, ["my dog"])[0].labels == ["pets"]
+
+
+def test_one_label_is_too_few(classifier):
+    with pytest.raises(TaskConflictError, match="at least two labels, and has 1"):
+        classifier.predict(classifier.adapt(reviews(1)), TEXTS)
+
+
+@pytest.mark.parametrize(("queries", "options"), [("one text", {}), ([" "], {}), (["a"], {"evidnce": True})])
+def test_bad_queries_get_a_clear_error(classifier, queries, options):
+    with pytest.raises(InvalidInputError):
+        classifier.predict(classifier.adapt(reviews(4)), queries, **options)
+
+
+@pytest.mark.parametrize("count", [6, 40])
+def test_the_task_metric_is_a_regularised_mahalanobis_distance(count):
+    torch.manual_seed(0)
+    keys, targets = normalize(torch.randn(count, 10).double()), torch.eye(2).double().repeat(count // 2, 1)
+    axes = TaskMetric.fit(keys, targets, torch.ones(10), prior=50, multilabel=False).axes
+    residuals = keys - targets @ (targets.T @ keys / (count // 2))
+    scatter = residuals.T @ residuals
+    transform = torch.eye(10) - axes.T @ axes
+    expected = torch.linalg.inv(torch.eye(10) + (count / 50) ** 1.5 * scatter / scatter.diagonal().mean())
+    torch.testing.assert_close(transform @ transform, expected)

@@ -1,0 +1,75 @@
+"""One task of Algorithm 1 on cached keys, through the networks' own `fit` and `score`."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy
+
+from memiml_core.classification.fitting.support import Support, multi_hot
+from memiml_core.classification.model.fine_tuned import FineTunedClassifier
+from memiml_core.classification.model.memiml import MemimlClassifier
+from memiml_core.classification.model.network import LabellerNetwork, Queries
+from memiml_core.method.keys import KeyNetwork
+from memiml_core.method.memory import Slot
+from memiml_core.types import steps
+from memiml_training.classification.episodes import Episode
+from memiml_training.engine.encoding import encode
+from memiml_training.engine.stages import Run
+
+
+class KeyTable:
+    """A frozen key network's keys, by text."""
+
+    def __init__(self, run: Run, network: KeyNetwork) -> None:
+        self._run, self._network = run, network
+        self._keys: dict[str, Tensor] = {}
+
+    def add(self, texts: Iterable[str]) -> None:
+        new = sorted(set(texts) - self._keys.keys())
+        if new:
+            keys = self._run.cached(
+                new, lambda: encode(self._run, self._network, [self._network.windows(t)[0] for t in new])
+            )
+            self._keys.update(zip(new, keys, strict=True))
+
+    def __getitem__(self, texts: Iterable[str]) -> Tensor:
+        return torch.stack([self._keys[text] for text in texts])
+
+
+class Outcome(NamedTuple):
+    loss: Tensor
+    """L^base of the interpolated prediction, which trains θ."""
+    reconstruction: Tensor
+    """L^rec, which trains ω."""
+    accuracy: float
+    """For several labels a text, micro-averaged F1."""
+
+
+def play(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Outcome:
+    slots = [Slot("", text, labels) for text, labels in episode.support.items()]
+    support = Support.of(episode.kind, slots, keys[episode.support])
+    state = steps.run(network.fit(support, second_order))  # Lines 6, 7 and 9.
+    queries = Queries.of(
+        state, list(episode.queries), keys[episode.queries], network.config.memory.neighbours
+    )  # 11, 12.
+    probabilities = network.score(state, queries)  # Lines 13 to 15.
+    targets = multi_hot(list(episode.queries.values()), state.labels).to(probabilities)
+    shares = targets @ targets.new_tensor([episode.shares.get(label, 1.0) for label in state.labels])
+
+    def loss(predicted: Tensor, weights: Tensor) -> Tensor:
+        if episode.kind == "multilabel":
+            return binary_cross_entropy(predicted.clamp(1e-6, 1 - 1e-6), targets, reduction="sum") / len(targets) / 2
+        return -((predicted + 1e-7).log() * targets).sum(1) @ weights / weights.sum()
+
+    reconstruction = probabilities.new_zeros(())
+    if isinstance(network, MemimlClassifier | FineTunedClassifier):
+        # Line 8. ω's output rows are the support's class means, so it is judged on the task's other pairs.
+        reconstruction = loss(network.omega.globally(state, queries.points), torch.ones_like(shares))
+    if episode.kind == "multilabel":
+        chosen = probabilities >= 0.5
+        accuracy = 2 * (chosen * targets).sum() / (chosen.sum() + targets.sum()).clamp(min=1)
+    else:
+        accuracy = targets.gather(1, probabilities.argmax(1, keepdim=True))[:, 0] @ shares / shares.sum()
+    return Outcome(loss(probabilities, shares), reconstruction, accuracy.item())

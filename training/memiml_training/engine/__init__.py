@@ -1,0 +1,1 @@
+"""Recipes, and the machinery that runs their stages."""

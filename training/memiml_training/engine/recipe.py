@@ -1,0 +1,143 @@
+"""A recipe: the TOML file that says which model to train, on what, and for how long."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from memiml_core.types.config import AnyLabellerConfig, Frozen, GeneratorConfig
+from memiml_core.types.errors import InvalidInputError
+
+SHIPPED_RECIPES = Path(__file__).parents[1] / "recipes"
+
+
+class Schedule(Frozen):
+    """One stage's Adam updates: a short warm-up to `rate`, then a cosine decay."""
+
+    steps: NonNegativeInt
+    rate: PositiveFloat
+    batch: PositiveInt = 1
+    """Episodes whose gradients are averaged into one update."""
+    validate_every: PositiveInt = 200
+    checkpoint_every: PositiveInt = 50
+
+
+class MetaSchedule(Schedule):
+    second_order: bool = False
+    """Whether the outer gradient flows through the inner loop's gradients."""
+
+
+class Source(Frozen):
+    """A data set, and the shape of the episodes drawn from it."""
+
+    format: Literal[
+        "arsc",
+        "arsc_levels",
+        "arsc_domains",
+        "fdu_mtl",
+        "fdu_domains",
+        "intents",
+        "intent_pairs",
+        "huffpost",
+        "goemotions",
+        "goemotions_multilabel",
+        "tasks",
+        "multilabel_tasks",
+    ]
+    """The last two read a JSON Lines file of one's own tasks."""
+    path: str
+    """Relative to the data folder."""
+    weight: float = Field(default=1.0, ge=0)
+    """How often episodes come from it. At 0 it is only validated on."""
+    ways: tuple[PositiveInt, PositiveInt] = (2, 2)
+    shots: tuple[PositiveInt, PositiveInt] = (5, 5)
+    per_label: PositiveInt | None = None
+    """Uses at most this many texts of each label in each task."""
+    domains: tuple[str, ...] = ()
+    """Trains on these review domains alone, even if the recipe holds them out."""
+    words: PositiveInt | None = None
+    """Cuts each text to its first words, which makes tasks of short, less decisive texts."""
+    keywords: bool = False
+    """Replaces the labels by words that the texts contain."""
+    broad: bool = False
+    """Merges each episode's labels at random into a few broad ones."""
+    uneven: float = Field(default=0, ge=0, le=1)
+    """The share of episodes whose labels have very different numbers of examples."""
+    natural: float = Field(default=0, ge=0, le=1)
+    """How far the queries' label shares move from equal towards the task's own."""
+
+    @property
+    def multilabel(self) -> bool:
+        return self.format in ("intent_pairs", "goemotions_multilabel", "multilabel_tasks")
+
+
+class KeySchedule(Schedule):
+    sources: tuple[Source, ...] = Field(min_length=1)
+    objective: Literal["prototypes", "masked-lm"] = "prototypes"
+    max_tokens: PositiveInt = 160
+    """Longer training texts lose their middle."""
+    scale: PositiveFloat = 10.0
+    """Multiplies the cosines in the prototype loss."""
+    anchor: float = Field(default=4.0, ge=0)
+    """The weight of the loss that holds embeddings near the pretrained ones."""
+
+
+class EpisodeSchedule(MetaSchedule):
+    sources: tuple[Source, ...] = Field(min_length=1)
+    queries: PositiveInt = 48
+    validation_episodes: PositiveInt = 40
+    omega_rate: PositiveFloat = 1e-2
+    """The rate of ω's global optimisation."""
+    scalar_rate: PositiveFloat = 1e-2
+    """The rate of θ's scales and gates, which have further to move than its matrices."""
+
+
+class _Recipe(Frozen):
+    seed: int = 0
+    half_weights: bool = True
+    """Saves the bundle in 16 bits."""
+    start: str | None = None
+    """A bundle whose weights training starts from: a folder, or a shipped model's name."""
+
+
+class ClassifierRecipe(_Recipe):
+    model: AnyLabellerConfig = Field(discriminator="method")
+    held_out_domains: tuple[str, ...] = ()
+    """Review domains kept out of training, for validation."""
+    keys: KeySchedule | str
+    """Stage one, or the bundle whose key network to take."""
+    supervised: Schedule | None = None
+    """DMIN's first stage."""
+    meta: EpisodeSchedule
+
+
+class GeneratorRecipe(_Recipe):
+    model: GeneratorConfig
+    path: str = "personachat"
+    """The Persona-Chat folder, or a JSON Lines file of tasks, relative to the data folder."""
+    interviews: float = Field(default=1.0, ge=0, le=1)
+    """The share of episodes that also question an invented speaker. A quarter as many question the real one."""
+    keys: Schedule
+    values: Schedule
+    language_model: Schedule
+    meta: MetaSchedule
+
+
+Recipe = ClassifierRecipe | GeneratorRecipe
+
+
+def read_recipe(name: str) -> Recipe:
+    """Reads a recipe from a path, or a shipped one by its name."""
+    shipped = {path.stem: path for path in SHIPPED_RECIPES.glob("*.toml")}
+    path = shipped.get(name, Path(name))
+    try:
+        fields = tomllib.loads(path.read_text(encoding="utf-8"))
+        is_generator = fields.get("model", {}).get("method") == "generator"
+        return (GeneratorRecipe if is_generator else ClassifierRecipe).model_validate(fields)
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot read the recipe {name}: {error.strerror}. Give a file, or one of {sorted(shipped)}."
+        ) from error
+    except (tomllib.TOMLDecodeError, ValidationError) as error:
+        raise InvalidInputError(f"The recipe {name} is invalid: {error}") from error

@@ -1,0 +1,170 @@
+"""Trains each variant over several seeds on one key network, and tabulates their accuracies."""
+
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import torch
+
+from memiml_core.classification.model.network import LabellerNetwork
+from memiml_core.models import build_network, parts_of
+from memiml_core.runtime.bundle import Bundle
+from memiml_core.types.config import DminConfig, Frozen
+from memiml_core.types.errors import InvalidInputError
+from memiml_training.classification.benchmarks import EPISODIC, SINGLE_LABEL, draw_support
+from memiml_training.classification.episode_loss import play
+from memiml_training.classification.episodes import Episode
+from memiml_training.classification.trainer import ClassifierTrainer
+from memiml_training.datasets.labelled import BenchmarkTask
+from memiml_training.datasets.reviews import arsc_test_tasks
+from memiml_training.engine.recipe import ClassifierRecipe, Recipe
+from memiml_training.engine.stages import Figures, Run
+from memiml_training.engine.tables import markdown_table
+from memiml_training.evaluation.ablation import plots
+from memiml_training.evaluation.ablation.variants import DMIN_VARIANTS, MEMIML_VARIANTS, Variant
+
+C = TypeVar("C", bound=Frozen)
+
+STORE_RATIOS = (0.2, 0.5, 0.8, 1.0)
+NEIGHBOURS = (1, 5, 10, 20, 50)
+_QUERIES = 3000
+"""About how many of a benchmark's queries a study uses."""
+
+
+class Study:
+    def __init__(self, recipe: ClassifierRecipe, data: Path, run: Run) -> None:
+        self.recipe, self.run = recipe, run
+        self.keys = build_network(recipe.model, recipe.seed).keys
+        run.place(self.keys)
+        self.trainer = ClassifierTrainer(run, self.keys, recipe, data)
+        self.benchmarks = {name: _episodes(tasks) for name, tasks in _benchmark_tasks(recipe, data).items()}
+        for episodes in self.benchmarks.values():
+            self.trainer.keys.add(text for episode in episodes for text in (*episode.support, *episode.queries))
+        self.results: dict[str, list[Figures]] = defaultdict(list)
+        self.gaps: dict[str, list[list[Figures]]] = defaultdict(list)
+
+    def train(self, name: str, variant: Variant, seed: int) -> LabellerNetwork:
+        config = _changed(self.recipe.model, variant.settings)
+        torch.manual_seed(seed)
+        network = variant.network(config, self.keys) if variant.network else build_network(config, seed, self.keys)
+        assert isinstance(network, LabellerNetwork)
+        network.to(self.run.device)
+        if variant.trained:
+            run = self.run.fork(seed)
+            self.trainer.meta_train(
+                run, network, lambda: self._update_gap(network) if name in ("MemIML", "MAML") else {}
+            )
+            self.gaps[name].append(run.history["meta"])
+        return network
+
+    @torch.no_grad()
+    def measure(
+        self, name: str, network: LabellerNetwork, settings: Mapping[str, Any], ratio: float | None = None
+    ) -> None:
+        """Adds a row: each benchmark's accuracy with some settings changed after training."""
+
+        def accuracy(episode: Episode) -> float:
+            capacity = {"memory.capacity": round(ratio * len(episode.support))} if ratio else {}
+            with patch.object(network, "config", _changed(network.config, {**settings, **capacity})):
+                return 100 * play(network, self.trainer.keys, episode).accuracy
+
+        figures = {benchmark: fmean(map(accuracy, episodes)) for benchmark, episodes in self.benchmarks.items()}
+        self.results[name].append(figures | {"mean": fmean(figures.values())})
+
+    def _update_gap(self, network: LabellerNetwork) -> Figures:
+        """Figure 2: the queries' loss from the head as the inner loop finds it, and from the adapted model."""
+        corpus = self.trainer.corpus
+        splits = {
+            "training": [corpus.episode(random.Random(number), 32) for number in range(60)],
+            "held-out": [episode for own in corpus.validation_episodes(6).values() for episode in own],
+        }
+        figures = {}
+        for moment, settings in {"before": {"inner_loop.steps": 0, "beta": 1}, "after": {}}.items():
+            with patch.object(network, "config", _changed(network.config, settings)):
+                for split, episodes in splits.items():
+                    if episodes:
+                        figures[f"{split} {moment}"] = fmean(
+                            play(network, self.trainer.keys, e).loss.item() for e in episodes
+                        )
+        return figures
+
+
+def run_study(recipe: Recipe, data: Path, output: Path, run: Run, seeds: int, steps: int | None) -> str:
+    """Writes the tables and plots under `output`, and returns the table."""
+    if not isinstance(recipe, ClassifierRecipe) or recipe.model.method == "fine-tuned":
+        raise InvalidInputError("`ablate` takes a recipe of the method classifier or dmin.")
+    steps = steps or recipe.meta.steps
+    recipe = _changed(
+        recipe,
+        {"meta.steps": steps, "meta.validate_every": max(1, steps // 5), "meta.checkpoint_every": steps},
+    )
+    study, is_dmin = Study(recipe, data, run), isinstance(recipe.model, DminConfig)
+    for seed in range(seeds):
+        for name, variant in (DMIN_VARIANTS if is_dmin else MEMIML_VARIANTS).items():
+            network = study.train(name, variant, seed)
+            study.measure(name, network, {})
+            if name == "MemIML":
+                study.measure("MemIML with β = 1 at test time", network, {"beta": 1})
+                for ratio in STORE_RATIOS:
+                    study.measure(f"Store ratio {ratio}", network, {}, ratio)
+                for count in NEIGHBOURS:
+                    study.measure(f"Neighbours {count}", network, {"memory.neighbours": count})
+    if is_dmin and isinstance(recipe.keys, str):
+        study.measure(f"The bundle `{recipe.keys}`", _reference(study, Bundle.open(recipe.keys)), {})
+    table = markdown_table("Variant", {name: _summary(runs) for name, runs in study.results.items()})
+    output.mkdir(parents=True, exist_ok=True)
+    (output / f"{recipe.model.name}.md").write_text(table + "\n", encoding="utf-8")
+    plots.accuracies(study.results, output / f"{recipe.model.name}.png")
+    if not is_dmin:
+        plots.update_gaps({name: study.gaps[name] for name in ("MAML", "MemIML")}, output / "update-gap.png")
+    return table
+
+
+def _benchmark_tasks(recipe: ClassifierRecipe, data: Path) -> dict[str, list[BenchmarkTask]]:
+    if isinstance(recipe.model, DminConfig):
+        return {name: load(data, "test") for name, load in EPISODIC.items()}
+    names = ("arsc", "banking77-5shot", "banking77-10shot", "banking77-broad", "huffpost-10way-5shot")
+    # With ARSC's ten examples every query reads the whole memory, so it is also run with a hundred.
+    larger = [
+        replace(task, support=draw_support(task.support, 50, 0)) for task in arsc_test_tasks(data / "arsc", "dev")
+    ]
+    return {"arsc-50shot": larger} | {name: SINGLE_LABEL[name](data, "test")[:60] for name in names}
+
+
+def _episodes(tasks: Sequence[BenchmarkTask]) -> list[Episode]:
+    episodes = []
+    for task in tasks:
+        queries = random.Random(0).sample(task.queries, min(len(task.queries), max(50, _QUERIES // len(tasks))))
+        support, asked = ({text: (label,) for text, label in rows} for rows in (task.support, queries))
+        episodes.append(
+            Episode("classification", dict(support), {t: x for t, x in asked.items() if t not in support}, {})
+        )
+    return episodes
+
+
+def _reference(study: Study, bundle: Bundle) -> LabellerNetwork:
+    network = build_network(bundle.manifest.model, keys=study.keys)
+    assert isinstance(network, LabellerNetwork)
+    for part, module in parts_of(network).items():
+        bundle.load_into(module, part)
+    return network.to(study.run.device)
+
+
+def _changed(config: C, settings: Mapping[str, Any]) -> C:
+    for path, value in settings.items():
+        name, _, rest = path.partition(".")
+        config = config.model_copy(update={name: _changed(getattr(config, name), {rest: value}) if rest else value})
+    return config
+
+
+def _summary(runs: Sequence[Figures]) -> dict[str, str]:
+    """Means over seeds, with their standard deviations."""
+    columns = {name: [figures[name] for figures in runs] for name in runs[0]}
+    return {
+        name: f"{fmean(own):.1f}" + (f" ± {stdev(own):.1f}" if len(own) > 1 else "") for name, own in columns.items()
+    }
