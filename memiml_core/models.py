@@ -31,7 +31,7 @@ from memiml_core.types.examples import Kind
 Network = LabellerNetwork | GeneratorNetwork
 T = TypeVar("T")
 
-DERIVED_FORMAT = 2
+DERIVED_FORMAT = 3
 """Raise it with any change to how features or states are computed or laid out: stored ones are then rebuilt."""
 
 _NETWORKS: dict[str, Any] = {

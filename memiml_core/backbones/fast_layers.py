@@ -12,7 +12,7 @@ from memiml_core.backbones.lora import LoraLinear
 
 Product = Callable[[Tensor], Tensor]
 """A linear layer's forward pass."""
-Form = Callable[[Tensor, Tensor | None], Product]
+LinearFactory = Callable[[Tensor, Tensor | None], Product]
 """Makes one from a weight and a bias."""
 
 
@@ -90,7 +90,7 @@ class Layers:
             groups[id(inputs[name]), name.rpartition(".")[0], self._layers[name].base.bias is None].append(name)
         self._groups = list(groups.values())
 
-    def freeze(self, form_of: Callable[[str], Form], device: torch.device) -> None:
+    def freeze(self, form_of: Callable[[str], LinearFactory], device: torch.device) -> None:
         """`form_of` is given the name of a group's first layer."""
         for names in self._groups:
             layers = [self._layers[name] for name in names]

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from memiml_core.backbones.fast_layers import Form, Layers, full, half
+from memiml_core.backbones.fast_layers import Layers, LinearFactory, full, half
 from memiml_core.types.errors import BackboneError
 
 Precision = Literal["auto", "fp32"]
@@ -26,7 +26,7 @@ def first_that_agrees(
     device: torch.device,
     precision: Precision,
 ) -> str:
-    forms: dict[str, Form] = {"half": half, "fp32": full}
+    forms: dict[str, LinearFactory] = {"half": half, "fp32": full}
     if precision == "fp32" or (device.type == "cpu" and "fbgemm" not in torch.backends.quantized.supported_engines):
         del forms["half"]
     for name, form in forms.items():

@@ -35,7 +35,7 @@ def _identifier(language: str) -> Any:
     return identifier
 
 
-class Legibility:
+class LanguageCheck:
     def __init__(self, tokenizer: Tokenizer, language: str | None) -> None:
         self._tokenizer, self._language = tokenizer, language
         self._unknown = tokenizer.pretrained.unk_token_id

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 from memiml_core.classification.fitting.familiarity import familiarity, familiarity_floor
 from memiml_core.classification.fitting.support import Support
-from memiml_core.classification.language_check import Legibility
+from memiml_core.classification.language_check import LanguageCheck
 from memiml_core.classification.long_texts import Passages, passages_of, task_focused_key
 from memiml_core.classification.model.network import LabellerNetwork, Queries
 from memiml_core.method.memory import Slot
@@ -28,12 +28,12 @@ class ClassificationLearner(Learner[LabelPrediction]):
     def __init__(self, network: LabellerNetwork, fingerprint: str) -> None:
         super().__init__(network.config.name, fingerprint, network.keys)
         self.network, self.kinds = network, network.kinds
-        self._legibility = Legibility(self.keys.tokenizer, network.config.language)
+        self._language_check = LanguageCheck(self.keys.tokenizer, network.config.language)
 
     def check(self, examples: Sequence[Example]) -> list[int]:
         super().check(examples)
-        stray = [row for row, example in enumerate(examples) if not self._legibility.reads(_text(example))]
-        if 2 * len(stray) > len(examples) and self._legibility.are_foreign([_text(examples[row]) for row in stray]):
+        stray = [row for row, example in enumerate(examples) if not self._language_check.reads(_text(example))]
+        if 2 * len(stray) > len(examples) and self._language_check.are_foreign([_text(examples[row]) for row in stray]):
             raise InvalidInputError(
                 f"examples: the model {self.name!r} cannot read {len(stray)} of these {len(examples)} texts, such "
                 f"as examples[{stray[0]}]. For other languages, give the task the model 'multilingual'."
@@ -101,7 +101,7 @@ class ClassificationLearner(Learner[LabelPrediction]):
         for row, text in enumerate(texts):
             scores = dict(zip(state.labels, probabilities[row], strict=True))
             # A text that was taught is answered as taught, whatever its language.
-            legible = self._legibility.reads(text) or state.memory.slots[queries.reading.rows[row, 0]].text == text
+            legible = self._language_check.reads(text) or state.memory.slots[queries.reading.rows[row, 0]].text == text
             if not legible:
                 scores = _flatten(scores, 0.0 if state.kind == "multilabel" else 1 / len(scores))
             best = max(scores, key=scores.__getitem__)

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from memiml_core.dialogue.decoding.decoder import Decoder, OnText, Reply
-from memiml_core.dialogue.decoding.logit_rules import Habits, Manners, TokenClasses
+from memiml_core.dialogue.decoding.logit_rules import LogitRules, StyleStats, TokenClasses
 from memiml_core.dialogue.model.network import GeneratorNetwork
 from memiml_core.dialogue.prompt.lines import Line, cue_of, lines_of
 from memiml_core.dialogue.prompt.quoting import choose_lines
 from memiml_core.dialogue.prompt.transcript import hints_of
 from memiml_core.method.keys import Tokens
-from memiml_core.method.memory import Memory, Reading, Slot
+from memiml_core.method.memory import Memory, Neighbours, Slot
 from memiml_core.runtime.learner import Features, Learner, Query, evidence
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Dialogue, Example, Fact, Message
@@ -37,7 +37,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
     def __init__(self, network: GeneratorNetwork, fingerprint: str) -> None:
         super().__init__(network.config.name, fingerprint, network.keys)
         self.network = network
-        self._scribe = network.theta.model.scribe
+        self._scribe = network.theta.model.prompt_builder
         self._classes = TokenClasses(self._scribe, network.theta.model.backbone.config.vocab_size, self.device)
 
     def encode(self, example: Example) -> Steps[Features]:
@@ -72,7 +72,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
         # Facts are often typed by someone else, so they set the style only where nothing else does.
         said = [slot.text for slot, is_fact in candidates if not is_fact][:2000]
         stated = [slot.text for slot, _ in candidates[:2000]]
-        habits = torch.tensor(Habits.of(said) if said else Habits.of(stated)._replace(length=0.0))
+        habits = torch.tensor(StyleStats.of(said) if said else StyleStats.of(stated)._replace(length=0.0))
         return TaskState("dialogue", memory, {"habits": habits} | dict(user))
 
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[ReplyPrediction]]:
@@ -106,7 +106,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
         options: Options,
         notes: Sequence[str] = (),
         on_text: OnText = lambda number, text: None,
-    ) -> Steps[tuple[Decoder, Reading | None]]:
+    ) -> Steps[tuple[Decoder, Neighbours | None]]:
         """Reads the memory, and lays out the prompt."""
         config = self.network.config
         context = [Message(role="user", content=query)] if isinstance(query, str) else query
@@ -120,10 +120,10 @@ class DialogueLearner(Learner[ReplyPrediction]):
         quotes, hints = yield from choose_lines(config, read, notes, context, cosines)
         prompt = self._scribe.prompt(quotes, context, hints)
         user = dict(state.weights)
-        habits = Habits(*user.pop("habits").tolist()) if user else Habits()
+        habits = StyleStats(*user.pop("habits").tolist()) if user else StyleStats()
         if "beams" not in options.model_fields_set and not options.temperature:
             options = options.model_copy(update={"beams": config.beams})
-        manners = Manners(self._classes, habits, context, config.brevity_penalty)
+        manners = LogitRules(self._classes, habits, context, config.brevity_penalty)
         return Decoder(self.network, prompt, value, user, manners, options, on_text), reading
 
     def _passage(self, line: Line) -> Tokens:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from memiml_core.method.memory import Reading
+from memiml_core.method.memory import Neighbours
 from memiml_core.types.config import ImitationConfig
 
 
@@ -35,7 +35,7 @@ class ValuePredictor(nn.Module):
     def forward(self, keys: Tensor, output: OutputLayer) -> Tensor:
         return linear(self.hidden(keys), *output)
 
-    def neighbour_weights(self, reading: Reading) -> Tensor:
+    def neighbour_weights(self, reading: Neighbours) -> Tensor:
         """Each slot's share of L^loc, [queries, N]. The paper gives each 1/N."""
         return (-reading.squared_distances / self.config.bandwidth).softmax(1)
 

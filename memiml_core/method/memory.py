@@ -22,7 +22,7 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class Neighbours:
     """Each query's nearest slots, nearest first."""
 
     rows: Tensor
@@ -48,9 +48,9 @@ class Memory:
         rows = sorted(order[i] for i in chosen)
         return cls([slots[row] for row in rows], keys[rows], **{name: c[rows] for name, c in columns.items()})
 
-    def read(self, queries: Tensor, neighbours: int) -> Reading:
+    def read(self, queries: Tensor, neighbours: int) -> Neighbours:
         """The nearest slots by Euclidean distance. The memory must not be empty."""
         # Asked for more rows than it has, FAISS pads with -1, which would index the last slot.
         count = min(neighbours, len(self.slots))
         distances, rows = self._search(queries, count)
-        return Reading(rows, distances)
+        return Neighbours(rows, distances)

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
 from memiml_core.method.keys import KeyNetwork, Tokens
-from memiml_core.method.memory import Memory, Reading
+from memiml_core.method.memory import Memory, Neighbours
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
 from memiml_core.types.examples import Example, Kind, Message, Messages, Text, describe_errors, support_set
@@ -124,7 +124,7 @@ def in_batches(inputs: Sequence[Tokens]) -> list[list[Tokens]]:
     return batches
 
 
-def evidence(state: TaskState, memory: Memory, reading: Reading) -> list[list[Evidence]]:
+def evidence(state: TaskState, memory: Memory, reading: Neighbours) -> list[list[Evidence]]:
     """The slots that each query read."""
     distances = reading.squared_distances.clamp(min=0).sqrt().tolist()
     return [

@@ -14,13 +14,13 @@ def serialise(tensors: Mapping[str, Tensor]) -> bytes:
     return safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
 
 
-def seal(tensors: Mapping[str, Tensor], tag: str) -> bytes:
+def dump_with_checksum(tensors: Mapping[str, Tensor], tag: str) -> bytes:
     """A safetensors file behind a digest of itself and of `tag`, which says what it was derived from."""
     body = serialise(tensors)
     return _digest(tag, body) + body
 
 
-def unseal(blob: bytes | None, tag: str) -> dict[str, Tensor] | None:
+def load_if_intact(blob: bytes | None, tag: str) -> dict[str, Tensor] | None:
     """The tensors, or None if they are absent, damaged or derived from something else."""
     if blob is None or blob[:_DIGEST_SIZE] != _digest(tag, body := blob[_DIGEST_SIZE:]):
         return None

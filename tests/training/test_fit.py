@@ -54,15 +54,15 @@ def test_training_moves_every_weight_including_the_lstms(request, name):
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(backbones, data, classifier_bundle, tmp_path, monkeypatch):
-    played, play = [], trainer.play
+    played, run_episode = [], trainer.run_episode
 
     def counted(network, keys, episode, second_order=False):
         played.extend([episode] * second_order)
         if len(played) == 13 and second_order:
             raise RuntimeError("power cut")
-        return play(network, keys, episode, second_order)
+        return run_episode(network, keys, episode, second_order)
 
-    monkeypatch.setattr(trainer, "play", counted)
+    monkeypatch.setattr(trainer, "run_episode", counted)
     with pytest.raises(RuntimeError, match="power cut"):
         fit(classifier_recipe(backbones), data, tmp_path)
     resumed = fit(classifier_recipe(backbones), data, tmp_path)

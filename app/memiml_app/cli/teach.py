@@ -23,7 +23,7 @@ from memiml_app.cli.terminal import (
     show_table,
 )
 from memiml_app.client import DEFAULT_URL, Client, ServiceError
-from memiml_app.files.examples import FileExamples, Reading, read_examples, with_places
+from memiml_app.files.examples import FileExamples, ReadOptions, read_examples, with_places
 from memiml_app.files.sources import Source
 from memiml_app.http.schemas import SupportResponse
 from memiml_core.types.errors import InvalidInputError
@@ -52,7 +52,7 @@ def teach(
 ) -> None:
     """Add a file's examples to a task. The whole file is checked before any of it is sent."""
     with connected(url, api_key) as client:
-        how = Reading(**{name: context.params[name] for name in Reading.model_fields if context.params[name]})
+        how = ReadOptions(**{name: context.params[name] for name in ReadOptions.model_fields if context.params[name]})
         before = client.find(task)
         found = read_examples(Source.at(file), how, before.labels if before else ())
         if len(found.examples) > limits.EXAMPLES_PER_TASK:

@@ -25,7 +25,7 @@ Found = tuple[str, dict[str, Any]]
 """Where an example stands in the file, and its fields."""
 
 
-class Reading(Frozen):
+class ReadOptions(Frozen):
     """How to read a file, where its own headings do not say."""
 
     text_column: str | None = None
@@ -46,7 +46,7 @@ class FileExamples(NamedTuple):
     notes: list[str]
 
 
-def read_examples(source: Source, how: Reading, known_labels: Collection[str] = ()) -> FileExamples:
+def read_examples(source: Source, how: ReadOptions, known_labels: Collection[str] = ()) -> FileExamples:
     """Labels take the spelling of `known_labels`, or else their commonest one."""
     with naming(source):
         text = TEXT._replace(named=how.text_column)
@@ -74,7 +74,7 @@ def with_places(message: str, places: Sequence[str]) -> str:
     return re.sub(r"examples\[(\d+)\](\.(?=\w))?", lambda match: places[int(match[1])] + ", " * bool(match[2]), message)
 
 
-def _examples(table: Table, text: Column, how: Reading, notes: list[str]) -> Iterator[Found]:
+def _examples(table: Table, text: Column, how: ReadOptions, notes: list[str]) -> Iterator[Found]:
     # Row numbers of two spreadsheets would overwrite each other, so only JSON's `id` is taken unasked.
     id_at = table.column(Column("--id-column", ("id",) * table.grid.is_json, how.id_column))
     speaker = chats.SPEAKER._replace(named=how.speaker_column)
@@ -116,7 +116,7 @@ def _examples(table: Table, text: Column, how: Reading, notes: list[str]) -> Ite
         notes += [f"Left out {skipped:,} with no label."] * bool(skipped)
 
 
-def _labels(place: str, cell: Any, heading: str, how: Reading) -> dict[str, Any] | None:
+def _labels(place: str, cell: Any, heading: str, how: ReadOptions) -> dict[str, Any] | None:
     label = as_text(cell)
     if isinstance(cell, dict) or _SPREADSHEET_ERROR.fullmatch(label):
         raise InvalidInputError(f"{place}: {label[:40]!r} is no label.")

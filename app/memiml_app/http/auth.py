@@ -18,7 +18,7 @@ _PUBLIC = re.compile(r"/(|health|ready|metrics|docs|openapi\.json|(console|docs/
 _PREDICTION = re.compile(r"POST (/tasks/[^/]+/predict|/v1/chat/completions)")
 
 
-class Gate:
+class AuthMiddleware:
     """Sets `request.state.tenant`, and `request.state.predict_only`."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:

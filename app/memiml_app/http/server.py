@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from memiml_app.http import errors
-from memiml_app.http.auth import Gate
+from memiml_app.http.auth import AuthMiddleware
 from memiml_app.http.routes import console, health, openai, predict, tasks
-from memiml_app.http.telemetry import Observer
+from memiml_app.http.telemetry import TelemetryMiddleware
 from memiml_app.service.assembly import Service, open_service
 from memiml_app.settings import Settings
 
@@ -24,8 +24,8 @@ def create_app(settings: Settings, service: Service) -> FastAPI:
         redoc_url=None,
     )
     app.state.service = service
-    app.add_middleware(Gate, settings=settings)
-    app.add_middleware(Observer, metrics=service.metrics, log_requests=settings.log_requests)
+    app.add_middleware(AuthMiddleware, settings=settings)
+    app.add_middleware(TelemetryMiddleware, metrics=service.metrics, log_requests=settings.log_requests)
     errors.install(app)
     for routes in (predict, tasks, openai, health, console):
         app.include_router(routes.router)

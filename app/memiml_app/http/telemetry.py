@@ -17,7 +17,7 @@ _GIVEN_ID = re.compile(r"[0-9a-fA-F-]{16,64}")
 _log = logging.getLogger("memiml")
 
 
-class Observer:
+class TelemetryMiddleware:
     def __init__(self, app: ASGIApp, metrics: Metrics, log_requests: bool) -> None:
         self._app, self._metrics, self._log_requests = app, metrics, log_requests
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from memiml_app.store.base import Record, Snapshot, Stored
 from memiml_core.runtime.learner import Features, Learner
 from memiml_core.runtime.state import TaskState
-from memiml_core.runtime.tensor_files import seal, unseal
+from memiml_core.runtime.tensor_files import dump_with_checksum, load_if_intact
 from memiml_core.types.examples import EXAMPLE, Example
 from memiml_core.types.steps import Steps
 
@@ -33,12 +33,12 @@ def encode(learner: Learner[Any], stored: Mapping[str, Stored]) -> Steps[Encoded
     for id, (json, blob) in stored.items():
         examples[id] = EXAMPLE.validate_json(json)
         tags[id] = f"{learner.fingerprint}/{examples[id].digest}"
-        if (found := unseal(blob, tags[id])) is not None:
+        if (found := load_if_intact(blob, tags[id])) is not None:
             features[id] = found
         yield None
     missing, fresh = [id for id in stored if id not in features], {}
     for id, own in zip(missing, (yield from learner.encode_all([examples[id] for id in missing])), strict=True):
-        features[id], fresh[id] = own, seal(own, tags[id])
+        features[id], fresh[id] = own, dump_with_checksum(own, tags[id])
         yield None
     return Encoded(list(examples.values()), [features[id] for id in stored], fresh)
 
@@ -46,10 +46,10 @@ def encode(learner: Learner[Any], stored: Mapping[str, Stored]) -> Steps[Encoded
 def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:
     examples, features, fresh = yield from encode(learner, snapshot.examples)
     state = yield from learner.learn(snapshot.record.kind, examples, features)
-    return Rebuilt(state, seal(state.to_tensors(), state_tag(learner, snapshot.record)), fresh)
+    return Rebuilt(state, dump_with_checksum(state.to_tensors(), state_tag(learner, snapshot.record)), fresh)
 
 
 def restore(learner: Learner[Any], record: Record, blob: bytes) -> Steps[TaskState | None]:
-    tensors = unseal(blob, state_tag(learner, record))
+    tensors = load_if_intact(blob, state_tag(learner, record))
     yield None
     return TaskState.from_tensors(tensors, learner.device) if tensors else None

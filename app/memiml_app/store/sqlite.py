@@ -38,7 +38,7 @@ _TASK = "tenant = ? AND task = ?"
 _LIVE = "(expires_at IS NULL OR expires_at > ?)"
 
 
-class _Lane:
+class _ThreadedConnection:
     """A connection with a thread of its own."""
 
     def __init__(self, path: Path, begin: str) -> None:
@@ -77,11 +77,11 @@ class SqliteStore(Store):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():
                 path.touch(mode=0o600)
-            self._writes = _Lane(path, "BEGIN IMMEDIATE")
+            self._writes = _ThreadedConnection(path, "BEGIN IMMEDIATE")
             if (found := self._writes.connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
                 raise StoreError(f"{path} has format {found}; this MemIML reads {FORMAT}. Upgrade it.")
             self._writes.connection.executescript(_SCHEMA)
-            self._reads = _Lane(path, "BEGIN")
+            self._reads = _ThreadedConnection(path, "BEGIN")
             self._records = sqlite3.connect(path, timeout=1, isolation_level=None)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"Cannot open {path}: {error}. Choose another folder with --data-dir.") from error

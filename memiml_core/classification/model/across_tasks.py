@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from memiml_core.classification.model.network import Queries
-from memiml_core.method.memory import Reading
+from memiml_core.method.memory import Neighbours
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Kind
 
@@ -36,7 +36,7 @@ def stack(tasks: Sequence[tuple[TaskState, Queries]], names: Sequence[str]) -> S
 
 def unstack(kind: Kind, stacked: Stacked) -> tuple[TaskState, Queries]:
     """What `score` takes. Rows of different memories mean nothing together, so the reading has none."""
-    reading = Reading(torch.empty(0), stacked["distances"])
+    reading = Neighbours(torch.empty(0), stacked["distances"])
     queries = Queries((), stacked["keys"], stacked["points"], reading, stacked["neighbours"], stacked["values"])
     return TaskState(kind, weights=stacked), queries
 

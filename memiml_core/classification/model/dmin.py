@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from memiml_core.classification.fitting.readout_gate import ReadoutGate
-from memiml_core.classification.model.network import Adapted, LabellerNetwork, Placed, Queries
+from memiml_core.classification.model.network import Adapted, LabellerNetwork, ProjectedSupport, Queries
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.config import DminConfig
@@ -92,7 +92,7 @@ class Dmin(LabellerNetwork):
     def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
         return self.theta.readout_gate.forward(keys, targets, multilabel)
 
-    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+    def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
         support, _, points, rows = task
         vectors = points[rows]
         if self.config.dynamic_memory:

@@ -16,7 +16,7 @@ from memiml_core.method.memory import Slot
 from memiml_core.types.examples import Kind
 from memiml_core.types.steps import run
 
-_AXES = dict.fromkeys(("head", "marks", "value_rows", "value_bias", "absent"), ("labels",)) | {
+_AXES = dict.fromkeys(("head", "ordinal_centroids", "value_rows", "value_bias", "absent"), ("labels",)) | {
     "distances": ("slots",),
     "neighbours": ("slots",),
     "values": ("slots", "labels"),

@@ -17,7 +17,7 @@ from memiml_core.backbones.loading import load_encoder
 from memiml_core.backbones.lora import LoraLinear
 from memiml_core.classification.fitting.label_values import LabelPredictor
 from memiml_core.classification.fitting.support import class_means
-from memiml_core.classification.model.network import Adapted, LabellerNetwork, Placed, Queries
+from memiml_core.classification.model.network import Adapted, LabellerNetwork, ProjectedSupport, Queries
 from memiml_core.method.inner_loop import AdamDirection, descend
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.runtime.state import TaskState
@@ -64,7 +64,7 @@ class FineTunedClassifier(LabellerNetwork):
         self.theta = EncoderWeights(config)
         self.omega = LabelPredictor(keys.size, config.imitation)
 
-    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+    def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
         support, _, points, rows = task
         texts, targets = [support.slots[row].text for row in rows], support.targets[rows]
         head = normalize(class_means(self._features(self.theta.vector, texts), targets))

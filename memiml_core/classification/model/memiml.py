@@ -13,7 +13,7 @@ from memiml_core.classification.fitting.label_values import LabelPredictor
 from memiml_core.classification.fitting.readout_gate import ReadoutGate, two_layers
 from memiml_core.classification.fitting.support import class_means
 from memiml_core.classification.model.across_tasks import ABSENT, Stacked, stack, unstack
-from memiml_core.classification.model.network import Adapted, LabellerNetwork, Placed, Queries, link
+from memiml_core.classification.model.network import Adapted, LabellerNetwork, ProjectedSupport, Queries, link
 from memiml_core.method.inner_loop import descend
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.runtime.state import TaskState
@@ -27,7 +27,7 @@ _RULER_GAIN = 4.0
 _HEAD_RATE = 7.0
 _HIGHEST_BETA = 0.7
 """Left free, β overfits the meta-training tasks and drops V̂ where unseen ones gain from it."""
-SCORING_WEIGHTS = ("head", "shift_centre", "marks", "difficulty", "value_rows", "value_bias")
+SCORING_WEIGHTS = ("head", "shift_centre", "ordinal_centroids", "difficulty", "value_rows", "value_bias")
 _SAME, _ALMOST_SAME = 0.004, 0.15
 """Squared distances within which a stored example decides the answer by itself."""
 
@@ -87,7 +87,7 @@ class MemimlClassifier(LabellerNetwork):
     def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
         return self.theta.readout_gate.forward(keys, targets, multilabel)
 
-    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+    def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
         support, metric, points, rows = task
         multilabel, targets = support.kind == "multilabel", support.targets[rows]
         shifts = self.theta.shifts(support.keys)
@@ -109,7 +109,7 @@ class MemimlClassifier(LabellerNetwork):
         head = yield from descend(loss, head, rate, self.config.inner_loop.steps, second_order)
         errors = (link(every @ head.T, support.kind) - support.targets).abs().amax(1).detach()
         weights = {"head": head, "shift_centre": shift_centre}
-        weights["marks"] = class_means(self.theta.measure(support.keys[rows]), targets)
+        weights["ordinal_centroids"] = class_means(self.theta.measure(support.keys[rows]), targets)
         # The metric was fitted to these labels, so under it any support would look easy.
         plain = metric._replace(axes=metric.axes[:0])(support.keys[rows])
         signs = difficulty(plain, targets, errors[rows], multilabel)
@@ -142,7 +142,7 @@ class MemimlClassifier(LabellerNetwork):
         absent = weights.get(ABSENT, 0.0)
         logits = head_weight * (features[:, None] @ weights["head"].transpose(-2, -1))[:, 0] + absent
         if state.kind == "classification":
-            gaps = self.theta.measure(queries.keys)[:, None] - weights["marks"]
+            gaps = self.theta.measure(queries.keys)[:, None] - weights["ordinal_centroids"]
             logits = logits - ruler_weight * gaps.square().sum(2)
         base = link(logits, state.kind)
         if self.config.beta == 1:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from memiml_core.classification.fitting.metric import TaskMetric
 from memiml_core.classification.fitting.support import Support
 from memiml_core.method.keys import KeyNetwork
-from memiml_core.method.memory import Memory, Reading
+from memiml_core.method.memory import Memory, Neighbours
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.config import LabellerConfig
 from memiml_core.types.examples import Kind
@@ -22,7 +22,7 @@ class Queries(NamedTuple):
     keys: Tensor
     points: Tensor
     """The keys under the task's metric."""
-    reading: Reading
+    reading: Neighbours
     neighbours: Tensor
     """The points of the slots read, [Q, N, d]"""
     values: Tensor
@@ -34,12 +34,12 @@ class Queries(NamedTuple):
         points = TaskMetric.of(state.weights)(keys)
         return cls._reading(state.memory, state.memory.read(points, neighbours), texts, keys, points)
 
-    def with_reading(self, memory: Memory, reading: Reading) -> "Queries":
+    def with_reading(self, memory: Memory, reading: Neighbours) -> "Queries":
         return self._reading(memory, reading, *self[:3])
 
     @classmethod
     def _reading(
-        cls, memory: Memory, reading: Reading, texts: Sequence[str], keys: Tensor, points: Tensor
+        cls, memory: Memory, reading: Neighbours, texts: Sequence[str], keys: Tensor, points: Tensor
     ) -> "Queries":
         return cls(
             texts,
@@ -51,7 +51,7 @@ class Queries(NamedTuple):
         )
 
 
-class Placed(NamedTuple):
+class ProjectedSupport(NamedTuple):
     """A support set under its own metric."""
 
     support: Support
@@ -85,7 +85,7 @@ class LabellerNetwork(nn.Module, ABC):
         metric = TaskMetric.fit(keys, targets, self._key_scales(keys, targets, multilabel), prior, multilabel)
         points = metric(support.keys)
         yield None
-        weights, errors = yield from self._adapt(Placed(support, metric, points, rows), second_order)
+        weights, errors = yield from self._adapt(ProjectedSupport(support, metric, points, rows), second_order)
         yield None
         # Every label keeps a slot, and so do the examples that θ′ gets wrong: those are the corrections.
         pinned = support.targets.argmax(0).tolist()
@@ -114,7 +114,7 @@ class LabellerNetwork(nn.Module, ABC):
         return torch.ones_like(keys[0])
 
     @abstractmethod
-    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+    def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
         """The task's weights."""
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from memiml_core.dialogue.decoding.logit_rules import Manners
+from memiml_core.dialogue.decoding.logit_rules import LogitRules
 from memiml_core.dialogue.model.language_model import Pass, UserWeights, run_passes
 from memiml_core.dialogue.model.network import GeneratorNetwork
 from memiml_core.types.predictions import Options
@@ -29,7 +29,7 @@ class Reply(NamedTuple):
     finished: bool
 
 
-class Opening(NamedTuple):
+class Prefill(NamedTuple):
     """Where every reply to one prompt starts from."""
 
     logits: Tensor
@@ -49,11 +49,11 @@ class Decoder:
     value: Tensor | None
     """V̂, [1, value size]"""
     user: UserWeights
-    manners: Manners
+    manners: LogitRules
     options: Options
     on_text: OnText
 
-    def read_prompt(self, spare: int = 0) -> Steps[Opening]:
+    def read_prompt(self, spare: int = 0) -> Steps[Prefill]:
         """Reads the prompt in chunks, so that other work can run in between."""
         cache = self.network.theta.model.new_cache(len(self.prompt) + max(spare, self.options.max_tokens))
         *chunks, last = range(0, len(self.prompt), _PROMPT_CHUNK)
@@ -62,20 +62,20 @@ class Decoder:
             yield from run_passes(self.network.infer, [Pass(ids, [], self.value, start, cache, self.user)])
         inputs = self._pass(self.prompt[last:], last, cache)
         (output,) = yield from run_passes(self.network.infer, [inputs])
-        return Opening(output.logits[0], cache)
+        return Prefill(output.logits[0], cache)
 
-    def loss(self, opening: Opening, reply: str) -> Steps[float]:
+    def loss(self, opening: Prefill, reply: str) -> Steps[float]:
         """The negative log-likelihood of a given reply and its end. The opening needs room to `spare` for it."""
-        scribe = self.network.theta.model.scribe
-        ids = scribe.tokens(reply)
+        prompt_builder = self.network.theta.model.prompt_builder
+        ids = prompt_builder.tokens(reply)
         values = None if self.value is None else self.value.expand(len(ids), -1)
         inputs = Pass(ids, range(len(ids)), values, len(self.prompt), opening.cache, self.user)
         (output,) = yield from run_passes(self.network.infer, [inputs])
         logits = torch.cat([opening.logits[None], output.logits])
-        targets = torch.tensor([*ids, scribe.end_of_turn], device=logits.device)
+        targets = torch.tensor([*ids, prompt_builder.end_of_turn], device=logits.device)
         return cross_entropy(logits, targets, reduction="sum").item()
 
-    def replies(self, opening: Opening) -> Steps[list[Reply]]:
+    def replies(self, opening: Prefill) -> Steps[list[Reply]]:
         """`options.n` distinct replies, the best first."""
         first, cache = self.manners.apply(opening.logits, []), opening.cache
         if self.options.beams > 1:
@@ -156,12 +156,12 @@ class Decoder:
         return scores - temperature * noise.to(scores)
 
     def _reply(self, tokens: Sequence[int]) -> Reply:
-        scribe = self.network.theta.model.scribe
+        prompt_builder = self.network.theta.model.prompt_builder
         # A character's bytes can span tokens; until the last comes, it decodes as U+FFFD.
-        text = scribe.tokenizer.decode(tokens).lstrip().rstrip("\ufffd")
+        text = prompt_builder.tokenizer.decode(tokens).lstrip().rstrip("\ufffd")
         stops = [text.index(stop) for stop in self.options.stop if stop in text]
         return Reply(
             text[: min(stops, default=None)].rstrip(),
             len(tokens),
-            bool(stops) or tokens[-1] == scribe.end_of_turn,
+            bool(stops) or tokens[-1] == prompt_builder.end_of_turn,
         )

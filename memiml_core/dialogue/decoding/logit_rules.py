@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from memiml_core.dialogue.prompt.lines import asks, cue_of
-from memiml_core.dialogue.prompt.transcript import Scribe
+from memiml_core.dialogue.prompt.transcript import PromptBuilder
 from memiml_core.types.examples import Message
 
 _HABITUAL = 0.8
@@ -16,7 +16,7 @@ _RECENT_REPLIES = 12
 _LONGEST_PUSH = 12
 
 
-class Habits(NamedTuple):
+class StyleStats(NamedTuple):
     """The share of chances at which a user writes each way. With no chances, standard English is assumed."""
 
     capital_start: float = 1.0
@@ -26,7 +26,7 @@ class Habits(NamedTuple):
     """Not a share: the mean count of words and marks in a line."""
 
     @classmethod
-    def of(cls, lines: Sequence[str]) -> "Habits":
+    def of(cls, lines: Sequence[str]) -> "StyleStats":
         text = "\n".join(lines)
 
         def share(standard: str, other: str, default: float) -> float:
@@ -44,31 +44,31 @@ class Habits(NamedTuple):
 class TokenClasses:
     """Masks over the vocabulary, made once for a model."""
 
-    def __init__(self, scribe: Scribe, size: int, device: torch.device) -> None:
-        texts = scribe.tokenizer.vocabulary(size)
+    def __init__(self, prompt_builder: PromptBuilder, size: int, device: torch.device) -> None:
+        texts = prompt_builder.tokenizer.vocabulary(size)
 
         def matching(pattern: str) -> Tensor:
             search = re.compile(pattern).search
             return torch.tensor([bool(search(text)) for text in texts], device=device)
 
-        self.scribe, self.texts = scribe, texts
+        self.prompt_builder, self.texts = prompt_builder, texts
         # Special tokens decode to nothing.
         self.never = matching(r"\A\Z|[\x00-\x1f]|  ")
-        self.never[scribe.end_of_turn] = False
+        self.never[prompt_builder.end_of_turn] = False
         self.blank, self.space = matching(r"\A\s*\Z"), matching(r"\A \Z")
         self.spaced_punctuation, self.punctuation = matching(r"\A [.,!?]"), matching(r"\A[.,!?]")
         # SentencePiece writes some words, "i" among them, as a space and then a token without one.
-        self.splits_spaces = texts[scribe.tokens("i")[0]] == " "
+        self.splits_spaces = texts[prompt_builder.tokens("i")[0]] == " "
         self.lower, self.upper = matching(r"\A ?[a-z]"), matching(r"\A ?(?!I\Z)[A-Z]")
         self.word_start = matching(r"\A ")
         self.lower_i, self.upper_i = matching(r"\A i\Z"), matching(r"\A I\Z")
 
 
-class Manners:
+class LogitRules:
     """The rules for one reply."""
 
     def __init__(
-        self, classes: TokenClasses, habits: Habits, context: Sequence[Message], brevity_penalty: float
+        self, classes: TokenClasses, habits: StyleStats, context: Sequence[Message], brevity_penalty: float
     ) -> None:
         self._classes, self._brevity_penalty = classes, brevity_penalty
         self._usual_length = min(habits.length, _LONGEST_PUSH)
@@ -91,8 +91,10 @@ class Manners:
         self._after_sentence = self._anywhere | wrong_case & classes.word_start
         # A question asked twice may rightly get one answer twice. Anything else should move the talk on.
         earlier = [] if asks(cue_of(context)) else [m for m in context if m.role == "assistant"]
-        scribe = classes.scribe
-        self._said = [[*scribe.tokens(m.content[:1000]), scribe.end_of_turn] for m in earlier[-_RECENT_REPLIES:]]
+        prompt_builder = classes.prompt_builder
+        self._said = [
+            [*prompt_builder.tokens(m.content[:1000]), prompt_builder.end_of_turn] for m in earlier[-_RECENT_REPLIES:]
+        ]
 
     def apply(self, logits: Tensor, reply: Sequence[int]) -> Tensor:
         """Log-probabilities of the token after `reply`, with the forbidden ones at minus infinity."""
@@ -112,7 +114,7 @@ class Manners:
         logits[repeats] = -torch.inf
         # The likeliest reply is shorter than a typical one. A question, though, hands the turn over.
         if 0 < len(reply) < self._usual_length and "?" not in classes.texts[reply[-1]]:
-            logits[classes.scribe.end_of_turn] -= self._brevity_penalty
+            logits[classes.prompt_builder.end_of_turn] -= self._brevity_penalty
         return logits.log_softmax(0)
 
 

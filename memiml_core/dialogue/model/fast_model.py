@@ -12,7 +12,7 @@ from memiml_core.dialogue.prompt.transcript import VOICE
 def freeze_language_model(model: LanguageModel, device: torch.device, precision: Precision) -> str:
     def probe() -> Tensor:
         """Takes both of decoding's paths: a prompt, then one token from the cache."""
-        ids = [*model.scribe.tokens(PROBE_TEXTS[0]), VOICE]
+        ids = [*model.prompt_builder.tokens(PROBE_TEXTS[0]), VOICE]
         cache = model.new_cache(len(ids) + 1)
         first = model([Pass(ids, [len(ids) - 1], cache=cache)])
         second = model([Pass(ids[:1], [0], start=len(ids), cache=cache)])

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from memiml_core.backbones.loading import Tokenizer
 from memiml_core.backbones.lora import add_lora
-from memiml_core.dialogue.prompt.transcript import Scribe
+from memiml_core.dialogue.prompt.transcript import PromptBuilder
 from memiml_core.types.config import GeneratorConfig
 from memiml_core.types.steps import Steps, call
 
@@ -50,7 +50,7 @@ def run_passes(infer: Callable[[Sequence[Pass]], list[Output]], passes: Sequence
 class LanguageModel(nn.Module):
     def __init__(self, config: GeneratorConfig, backbone: Any) -> None:
         super().__init__()
-        self.scribe = Scribe(Tokenizer(config.language_model), config.context_tokens)
+        self.prompt_builder = PromptBuilder(Tokenizer(config.language_model), config.context_tokens)
         self.backbone = backbone
         add_lora(backbone, config.language_model.lora_rank)
         self.width: int = backbone.config.hidden_size
@@ -82,6 +82,6 @@ class LanguageModel(nn.Module):
         return self.markers.new_zeros(count, self.value_size) if inputs.values is None else inputs.values[:count]
 
     def _new_markers(self, words: Sequence[str]) -> nn.Parameter:
-        embeddings, end = self.backbone.get_input_embeddings().weight, self.scribe.end_of_turn
-        ids = [[end, *self.scribe.tokenizer.encode(word)][-1] for word in words]
+        embeddings, end = self.backbone.get_input_embeddings().weight, self.prompt_builder.end_of_turn
+        ids = [[end, *self.prompt_builder.tokenizer.encode(word)][-1] for word in words]
         return nn.Parameter(0.7 * embeddings[end] + 0.3 * embeddings[ids])

@@ -14,7 +14,7 @@ from memiml_core.dialogue.model.values import ValueEncoder
 from memiml_core.dialogue.prompt.transcript import Transcript
 from memiml_core.method.imitation import OutputLayer, ValuePredictor
 from memiml_core.method.keys import KeyNetwork
-from memiml_core.method.memory import Memory, Reading
+from memiml_core.method.memory import Memory, Neighbours
 from memiml_core.types.config import GeneratorConfig
 from memiml_core.types.examples import Dialogue, Fact, Kind, Message
 from memiml_core.types.steps import Steps
@@ -58,7 +58,7 @@ class GeneratorNetwork(nn.Module):
         self.omega = GeneratorOmega(keys.size, config)
         self._lora = AdaptiveLora(self.theta.model, config.inner_loop)
 
-    def recall(self, memory: Memory, queries: Tensor) -> tuple[Reading, Tensor]:
+    def recall(self, memory: Memory, queries: Tensor) -> tuple[Neighbours, Tensor]:
         """The slots that each query's key reads, and its V̂."""
         reading = memory.read(queries, self.config.memory.neighbours)
         cues, values = (memory.columns[name][reading.rows] for name in ("cues", "values"))
@@ -96,7 +96,9 @@ class GeneratorNetwork(nn.Module):
                 (Message(role="assistant", content=example.fact),) if isinstance(example, Fact) else example.messages
             )
             for start in range(0, len(messages), _SUPPORT_TURNS):
-                transcript = self.theta.model.scribe.transcript((), (), messages[start : start + _SUPPORT_TURNS])
+                transcript = self.theta.model.prompt_builder.transcript(
+                    (), (), messages[start : start + _SUPPORT_TURNS]
+                )
                 if transcript.targets:
                     transcripts.append(transcript.cut(room))
                     room -= len(transcript.ids)

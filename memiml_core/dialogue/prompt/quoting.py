@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from memiml_core.dialogue.prompt.lines import Line, asks, cue_of, lines_of, sentences
-from memiml_core.dialogue.prompt.transcript import ANSWER_COSINE, Hint
+from memiml_core.dialogue.prompt.transcript import ANSWER_COSINE, RetrievedLine
 from memiml_core.method.memory import Slot
 from memiml_core.types.config import GeneratorConfig
 from memiml_core.types.examples import Dialogue, Fact, Message
@@ -20,11 +20,15 @@ Cosines = Callable[[Sequence[Line]], Steps[Tensor]]
 
 class Quoted(NamedTuple):
     quotes: list[Slot]
-    hints: list[Hint]
+    hints: list[RetrievedLine]
 
 
 def choose_lines(
-    config: GeneratorConfig, read: Sequence[Hint], notes: Sequence[str], context: Sequence[Message], cosines: Cosines
+    config: GeneratorConfig,
+    read: Sequence[RetrievedLine],
+    notes: Sequence[str],
+    context: Sequence[Message],
+    cosines: Cosines,
 ) -> Steps[Quoted]:
     """`read` is what the memory gave, nearest first."""
     noted = [line for note in notes[:_SEARCHED_LINES] for line in lines_of(Fact(fact=_shortened(note)))]
@@ -37,7 +41,7 @@ def choose_lines(
         # The voice may have given the answer in this conversation, however far back.
         said = yield from _ranked(_statements(context), cosines)
         lines = [hint for hint in said[:1] if hint.cosine > bar] + lines
-    hints = [Hint(slot, cosine + config.question_bonus) for slot, cosine in lines[: config.hints]]
+    hints = [RetrievedLine(slot, cosine + config.question_bonus) for slot, cosine in lines[: config.hints]]
     return Quoted([line.slot for line in lines[config.hints :]], hints)
 
 
@@ -47,14 +51,14 @@ def _statements(context: Sequence[Message]) -> list[Line]:
     return [line for line in said if not all(map(asks, sentences(line.text)))][-_SEARCHED_LINES:]
 
 
-def _ranked(lines: Sequence[Line], cosines: Cosines) -> Steps[list[Hint]]:
+def _ranked(lines: Sequence[Line], cosines: Cosines) -> Steps[list[RetrievedLine]]:
     if not lines:
         return []
     slots = [Slot("", line.text, question=line.question) for line in lines]
-    return _nearest_first(list(map(Hint, slots, (yield from cosines(lines)).tolist())))
+    return _nearest_first(list(map(RetrievedLine, slots, (yield from cosines(lines)).tolist())))
 
 
-def _nearest_first(hints: Sequence[Hint]) -> list[Hint]:
+def _nearest_first(hints: Sequence[RetrievedLine]) -> list[RetrievedLine]:
     return sorted(hints, key=lambda hint: -hint.cosine)
 
 

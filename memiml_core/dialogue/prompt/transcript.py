@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from memiml_core.backbones.loading import Tokenizer
 from memiml_core.dialogue.prompt.lines import squeeze
-from memiml_core.method.memory import Memory, Reading, Slot
+from memiml_core.method.memory import Memory, Neighbours, Slot
 from memiml_core.types.examples import Message
 
 MARKERS = START, MEMORY, PARTNER, VOICE = -1, -2, -3, -4
@@ -24,17 +24,17 @@ _MESSAGE_TOKENS = 256
 _QUOTE_TOKENS = 64
 
 
-class Hint(NamedTuple):
+class RetrievedLine(NamedTuple):
     slot: Slot
     cosine: float
     """Between its key and the cue's."""
 
 
-def hints_of(memory: Memory, reading: Reading) -> list[list[Hint]]:
+def hints_of(memory: Memory, reading: Neighbours) -> list[list[RetrievedLine]]:
     """The slots that each query read."""
     cosines = (1 - reading.squared_distances / 2).tolist()
     return [
-        [Hint(memory.slots[row], cosine) for row, cosine in zip(rows, own, strict=True)]
+        [RetrievedLine(memory.slots[row], cosine) for row, cosine in zip(rows, own, strict=True)]
         for rows, own in zip(reading.rows.tolist(), cosines, strict=True)
     ]
 
@@ -53,7 +53,7 @@ class Transcript:
         return Transcript(self.ids[:length], self.outputs[:kept], self.targets[:kept], self.replies[:kept])
 
 
-class Scribe:
+class PromptBuilder:
     def __init__(self, tokenizer: Tokenizer, context_tokens: int) -> None:
         self.tokenizer, self.context_tokens = tokenizer, context_tokens
         # Messages are put on one line, so a line break can only be the end of a turn.
@@ -64,7 +64,7 @@ class Scribe:
     def tokens(self, text: str) -> list[int]:
         return self.tokenizer.encode(" " + squeeze(text))
 
-    def prompt(self, quotes: Sequence[Slot], context: Sequence[Message], hints: Sequence[Hint]) -> list[int]:
+    def prompt(self, quotes: Sequence[Slot], context: Sequence[Message], hints: Sequence[RetrievedLine]) -> list[int]:
         """The input from which the voice's next reply continues."""
         return [*self.transcript(quotes, context, ()).ids, *self._hinted(hints), VOICE]
 
@@ -73,7 +73,7 @@ class Scribe:
         quotes: Sequence[Slot],
         context: Sequence[Message],
         scored: Sequence[Message],
-        hints: Sequence[Sequence[Hint]] = (),
+        hints: Sequence[Sequence[RetrievedLine]] = (),
     ) -> Transcript:
         """The quotes, the recent context, then messages whose `assistant` turns are to be predicted.
 
@@ -96,7 +96,7 @@ class Scribe:
             transcript.ids += [_MARKER_OF_ROLE[message.role], *kept]
         return transcript
 
-    def _hinted(self, hints: Sequence[Hint]) -> list[int]:
+    def _hinted(self, hints: Sequence[RetrievedLine]) -> list[int]:
         graded = [(hint.slot, GRADES[bisect_left(_GRADE_EDGES, hint.cosine)]) for hint in reversed(hints)]
         return [token for slot, grade in graded for token in self._quoted(slot, grade)]
 

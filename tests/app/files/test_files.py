@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memiml_app.files.examples import Reading, read_examples
+from memiml_app.files.examples import ReadOptions, read_examples
 from memiml_app.files.sources import UPLOAD_LIMITS, Source
 from memiml_core import InvalidInputError
 
@@ -20,7 +20,7 @@ RECORDS = [{"text": text, "label": label} for text, label in ROWS]
 
 def read(name, content, known=(), **how):
     data = content.encode() if isinstance(content, str) else content
-    return read_examples(Source(name, lambda: io.BytesIO(data), UPLOAD_LIMITS), Reading(**how), known)
+    return read_examples(Source(name, lambda: io.BytesIO(data), UPLOAD_LIMITS), ReadOptions(**how), known)
 
 
 def pairs(found):

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from memiml_core import InvalidInputError, TaskConflictError, load_bundle
 from memiml_core.classification.fitting.metric import TaskMetric
 from memiml_core.runtime.state import TaskState
-from memiml_core.runtime.tensor_files import seal, unseal
+from memiml_core.runtime.tensor_files import dump_with_checksum, load_if_intact
 from support.tiny_data import TOPICS, reviews
 
 TEXTS = [example["text"] for example in reviews(40, seed=9)]
@@ -61,11 +61,11 @@ def test_a_text_is_scored_the_same_alone_and_in_a_batch(model):
 
 def test_a_state_survives_being_stored_and_damage_is_noticed(model):
     state = model.adapt(reviews(12))
-    blob = seal(state.to_tensors(), "revision 1")
-    restored = TaskState.from_tensors(unseal(blob, "revision 1"), model.device)
+    blob = dump_with_checksum(state.to_tensors(), "revision 1")
+    restored = TaskState.from_tensors(load_if_intact(blob, "revision 1"), model.device)
     assert model.predict(restored, TEXTS, evidence=True) == model.predict(state, TEXTS, evidence=True)
-    assert unseal(blob, "revision 2") is None
-    assert unseal(blob[:-1] + bytes([blob[-1] ^ 1]), "revision 1") is None
+    assert load_if_intact(blob, "revision 2") is None
+    assert load_if_intact(blob[:-1] + bytes([blob[-1] ^ 1]), "revision 1") is None
 
 
 def test_serving_changes_no_shared_weight(classifier):

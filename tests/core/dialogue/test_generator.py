@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memiml_core.dialogue.decoding.logit_rules import Habits
+from memiml_core.dialogue.decoding.logit_rules import StyleStats
 from memiml_core.dialogue.model.language_model import Pass
 from memiml_core.dialogue.prompt.lines import lines_of
 from memiml_core.dialogue.prompt.transcript import MARKERS
@@ -120,7 +120,7 @@ def test_a_reply_keeps_to_the_users_casing_and_punctuation(generator):
         assert not reply[0].islower()
         assert " ." not in reply
         assert "i" not in reply.split()
-    assert Habits.of(["hi , i am fine ."]) == (0, 0, 0, 6)
+    assert StyleStats.of(["hi , i am fine ."]) == (0, 0, 0, 6)
 
 
 def test_an_empty_task_replies_without_evidence(generator):

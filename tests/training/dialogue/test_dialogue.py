@@ -110,7 +110,7 @@ def papers_generator(backbones, data, tmp_path_factory):
 def test_the_encoder_decoder_steps_through_its_cache_as_it_reads_a_whole_reply(papers_generator):
     model = load_bundle(papers_generator, "cpu").network.theta.model
     context, reply = ([Message(role=role, content="i have a dog .")] for role in ("user", "assistant"))
-    transcript, value = model.scribe.transcript((), context, reply), torch.randn(1, 16)
+    transcript, value = model.prompt_builder.transcript((), context, reply), torch.randn(1, 16)
     (whole,) = model([Pass(transcript.ids, transcript.outputs, value[transcript.replies])])
     first, cache = transcript.outputs[0], model.new_cache(len(transcript.ids))
     steps = model(

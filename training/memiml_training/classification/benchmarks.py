@@ -4,12 +4,9 @@ import random
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from memiml_training.datasets import reviews, short_texts
-from memiml_training.datasets.labelled import BenchmarkTask, Row, Task
-
-Split = Literal["valid", "test"]
+from memiml_training.datasets.labelled import BenchmarkTask, Row, Split, Task
 
 _DRAWS = 10
 _EPISODES = 300

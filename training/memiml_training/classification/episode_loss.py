@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
     """For several labels a text, micro-averaged F1."""
 
 
-def play(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Outcome:
+def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Outcome:
     slots = [Slot("", text, labels) for text, labels in episode.support.items()]
     support = Support.of(episode.kind, slots, keys[episode.support])
     state = steps.run(network.fit(support, second_order))  # Lines 6, 7 and 9.

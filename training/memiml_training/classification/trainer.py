@@ -17,7 +17,7 @@ from memiml_core.models import parts_of
 from memiml_core.runtime.bundle import Bundle
 from memiml_core.types.errors import InvalidInputError
 from memiml_training.classification.corpus import Corpus, texts_of
-from memiml_training.classification.episode_loss import KeyTable, play
+from memiml_training.classification.episode_loss import KeyTable, run_episode
 from memiml_training.classification.key_stage import tune_keys
 from memiml_training.engine.recipe import ClassifierRecipe, Schedule
 from memiml_training.engine.stages import Figures, Run, trainable
@@ -62,14 +62,16 @@ class ClassifierTrainer:
             return schedule.scalar_rate / schedule.rate if is_scalar else 1.0
 
         def loss(_: int, rng: random.Random) -> Tensor:
-            outcome = play(network, self.keys, self.corpus.episode(rng, schedule.queries), schedule.second_order)
+            outcome = run_episode(network, self.keys, self.corpus.episode(rng, schedule.queries), schedule.second_order)
             return outcome.loss + outcome.reconstruction
 
         run.stage("meta", schedule, weights, loss, validate or (lambda: self.validate(network)), boost)
 
     def validate(self, network: LabellerNetwork) -> Figures:
         episodes = self.corpus.validation_episodes(self.recipe.meta.validation_episodes)
-        outcomes = {name: [play(network, self.keys, episode) for episode in own] for name, own in episodes.items()}
+        outcomes = {
+            name: [run_episode(network, self.keys, episode) for episode in own] for name, own in episodes.items()
+        }
         figures = {name: fmean(outcome.accuracy for outcome in own) for name, own in outcomes.items()}
         losses = [outcome.loss.item() for own in outcomes.values() for outcome in own]
         return figures | ({"validation loss": fmean(losses)} if losses else {})

@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from memiml_core.types.errors import InvalidInputError
 
 Row = tuple[str, str]
 """A text and its label."""
+
+Split = Literal["valid", "test"]
+"""Tune on `valid`; report `test`."""
 
 
 @dataclass(frozen=True)

@@ -10,36 +10,36 @@ import torch
 from torch import Tensor
 
 from memiml_core.dialogue.model.network import GeneratorNetwork
-from memiml_core.method.memory import Memory, Reading
+from memiml_core.method.memory import Memory, Neighbours
 from memiml_core.runtime.state import TaskState
 
-Recall = Callable[[GeneratorNetwork, Memory, Tensor], tuple[Reading, Tensor | None]]
+Recall = Callable[[GeneratorNetwork, Memory, Tensor], tuple[Neighbours, Tensor | None]]
 
 
-def _without_value(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Reading, None]:
+def _without_value(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Neighbours, None]:
     return memory.read(queries, network.config.memory.neighbours), None
 
 
-def _everything(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Reading, None]:
+def _everything(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Neighbours, None]:
     rows = torch.arange(len(memory.slots), device=queries.device)[None]
-    return Reading(rows, queries.new_zeros(rows.shape)), None
+    return Neighbours(rows, queries.new_zeros(rows.shape)), None
 
 
-def _at_random(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Reading, Tensor]:
+def _at_random(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Neighbours, Tensor]:
     every = memory.read(queries, len(memory.slots))
     seeded = torch.Generator().manual_seed(int(every.rows[0, 0]))
     drawn = torch.randperm(len(memory.slots), generator=seeded)[: network.config.memory.neighbours]
-    reading = Reading(every.rows[:, drawn], every.squared_distances[:, drawn])
+    reading = Neighbours(every.rows[:, drawn], every.squared_distances[:, drawn])
     with patch.object(memory, "read", lambda *_: reading):
         return GeneratorNetwork.recall(network, memory, queries)
 
 
-def _mean_value(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Reading, Tensor]:
+def _mean_value(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Neighbours, Tensor]:
     reading = memory.read(queries, network.config.memory.neighbours)
     return reading, memory.columns["values"][reading.rows].mean(1)
 
 
-def _global_value(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Reading, Tensor]:
+def _global_value(network: GeneratorNetwork, memory: Memory, queries: Tensor) -> tuple[Neighbours, Tensor]:
     return memory.read(queries, network.config.memory.neighbours), network.omega(queries, network.omega.output)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from memiml_core.dialogue.model.language_model import Pass
 from memiml_core.dialogue.model.network import GeneratorNetwork
 from memiml_core.dialogue.prompt.lines import Line, asks, cue_of, lines_of
-from memiml_core.dialogue.prompt.transcript import Hint, hints_of
+from memiml_core.dialogue.prompt.transcript import RetrievedLine, hints_of
 from memiml_core.method.memory import Memory, Slot
 from memiml_core.types.examples import Dialogue, Fact, Message
 from memiml_core.types.steps import run
@@ -39,7 +39,7 @@ class Query:
 
 class _Recalled(NamedTuple):
     quotes: list[Slot]
-    hints: list[list[Hint]]
+    hints: list[list[RetrievedLine]]
     values: Tensor | None
 
 
@@ -108,7 +108,9 @@ class Episode:
         reading, values = self._maker.network.recall(self._memory, self._maker.activations.cues(cues))
         nearest = []
         for own in hints_of(self._memory, reading):
-            noisy = [Hint(slot, cosine + self._rng.gauss(0, noise)) for slot, cosine in own[: config.quote_count]]
+            noisy = [
+                RetrievedLine(slot, cosine + self._rng.gauss(0, noise)) for slot, cosine in own[: config.quote_count]
+            ]
             nearest.append(sorted(noisy, key=lambda hint: -hint.cosine))
         hinted = [config.hints * asks(cue) for cue in cues]
         by_rank = zip_longest(*(own[count:] for own, count in zip(nearest, hinted, strict=True)))
@@ -118,9 +120,11 @@ class Episode:
 
     def _query(self, recalled: _Recalled, messages: Sequence[Message], start: int) -> Query:
         quotes = [self._styled_slot(slot) for slot in recalled.quotes]
-        hints = [[Hint(self._styled_slot(slot), cosine) for slot, cosine in own] for own in recalled.hints]
+        hints = [[RetrievedLine(self._styled_slot(slot), cosine) for slot, cosine in own] for own in recalled.hints]
         styled = self._styled(messages)
-        transcript = self._maker.network.theta.model.scribe.transcript(quotes, styled[:start], styled[start:], hints)
+        transcript = self._maker.network.theta.model.prompt_builder.transcript(
+            quotes, styled[:start], styled[start:], hints
+        )
         by_output = None if recalled.values is None else recalled.values[transcript.replies]
         return Query(Pass(transcript.ids, transcript.outputs, by_output), transcript.targets)
 
@@ -143,7 +147,7 @@ class EpisodeMaker:
         self.network, self.activations = network, activations
         self.interviewer = Interviewer(fact for persona in personas for fact in persona.facts)
         self.biographer = Biographer(x.text.lower() for p in personas for d in p.dialogues for x in lines_of(d))
-        self._styles = Styles(network.theta.model.scribe.tokenizer)
+        self._styles = Styles(network.theta.model.prompt_builder.tokenizer)
 
     def for_training(self, rng: random.Random, persona: Persona, queries: Sequence[Dialogue]) -> Episode:
         """The support is the speaker's other dialogues, their description as facts, or both."""

@@ -132,6 +132,6 @@ def _scored(number: int, message: Message) -> bool:
 
 def _play(learner: DialogueLearner, state: TaskState, turn: Turn, replies: bool) -> steps.Steps[tuple[float, str]]:
     decoder, _ = yield from learner.decoder(state, turn.context, Options())
-    opening = yield from decoder.read_prompt(spare=len(learner.network.theta.model.scribe.tokens(turn.reply)))
+    opening = yield from decoder.read_prompt(spare=len(learner.network.theta.model.prompt_builder.tokens(turn.reply)))
     loss = yield from decoder.loss(opening, turn.reply)
     return loss, (yield from decoder.replies(opening))[0].text if replies else ""

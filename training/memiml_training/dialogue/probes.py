@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from memiml_core.dialogue.prompt.lines import sentences
 from memiml_core.types.examples import Dialogue, Message
-from memiml_training.classification.benchmarks import Split
+from memiml_training.datasets.labelled import Split
 from memiml_training.dialogue.measures import words_of
 from memiml_training.engine.progress import track
 from memiml_training.engine.stages import Figures

@@ -128,7 +128,9 @@ class GeneratorTrainer:
         theta = self.network.theta
         values = theta.values(self.activations.lines([line.passage for line in lines])[1])
         with self.run.autocast():
-            words = theta.values.word_loss(theta.model, values, [theta.model.scribe.tokens(x.text) for x in lines])
+            words = theta.values.word_loss(
+                theta.model, values, [theta.model.prompt_builder.tokens(x.text) for x in lines]
+            )
         return words, self.network.omega.reconstruction_loss(self.activations.cues([x.cue for x in lines]), values)
 
     def _reply_loss(self, queries: Sequence[Query], user: UserWeights) -> Tensor:

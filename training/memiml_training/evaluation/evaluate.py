@@ -13,8 +13,8 @@ from memiml_core.models import load_learner
 from memiml_core.runtime.bundle import Bundle, Part
 from memiml_core.types.config import BackboneConfig
 from memiml_core.types.errors import InvalidInputError
-from memiml_training.classification.benchmarks import Split
 from memiml_training.classification.evaluation import evaluate_classifier
+from memiml_training.datasets.labelled import Split
 from memiml_training.datasets.personachat import valid_half
 from memiml_training.dialogue import responders
 from memiml_training.dialogue.conditions import CONDITIONS, FINE_TUNING

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from memiml_app import limits
 from memiml_app.errors import TooLargeError
-from memiml_app.files.examples import Reading, read_examples
+from memiml_app.files.examples import ReadOptions, read_examples
 from memiml_app.files.sources import UPLOAD_LIMITS, Source
 from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, Tenant
 from memiml_app.http.schemas import (
@@ -34,7 +34,7 @@ Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]
 Cursor = Annotated[str, Query(pattern=f"^$|{ID_PATTERN}", description="The last page's `next`.")]
 
 
-class Upload(Reading):
+class Upload(ReadOptions):
     name: str = Field(max_length=255, description="The file's name, or only its ending.", examples=[".csv"])
 
 

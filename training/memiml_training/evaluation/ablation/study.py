@@ -17,7 +17,7 @@ from memiml_core.runtime.bundle import Bundle
 from memiml_core.types.config import DminConfig, Frozen
 from memiml_core.types.errors import InvalidInputError
 from memiml_training.classification.benchmarks import EPISODIC, SINGLE_LABEL, draw_support
-from memiml_training.classification.episode_loss import play
+from memiml_training.classification.episode_loss import run_episode
 from memiml_training.classification.episodes import Episode
 from memiml_training.classification.trainer import ClassifierTrainer
 from memiml_training.datasets.labelled import BenchmarkTask
@@ -71,7 +71,7 @@ class Study:
         def accuracy(episode: Episode) -> float:
             capacity = {"memory.capacity": round(ratio * len(episode.support))} if ratio else {}
             with patch.object(network, "config", _changed(network.config, {**settings, **capacity})):
-                return 100 * play(network, self.trainer.keys, episode).accuracy
+                return 100 * run_episode(network, self.trainer.keys, episode).accuracy
 
         figures = {benchmark: fmean(map(accuracy, episodes)) for benchmark, episodes in self.benchmarks.items()}
         self.results[name].append(figures | {"mean": fmean(figures.values())})
@@ -89,7 +89,7 @@ class Study:
                 for split, episodes in splits.items():
                     if episodes:
                         figures[f"{split} {moment}"] = fmean(
-                            play(network, self.trainer.keys, e).loss.item() for e in episodes
+                            run_episode(network, self.trainer.keys, e).loss.item() for e in episodes
                         )
         return figures
 

@@ -10,9 +10,9 @@ from torch.nn.functional import normalize
 from memiml_core.classification.fitting.label_values import LabelPredictor
 from memiml_core.classification.fitting.support import class_means
 from memiml_core.classification.model.memiml import MemimlClassifier
-from memiml_core.classification.model.network import Adapted, LabellerNetwork, Placed, Queries
+from memiml_core.classification.model.network import Adapted, LabellerNetwork, ProjectedSupport, Queries
 from memiml_core.method.keys import KeyNetwork
-from memiml_core.method.memory import Reading
+from memiml_core.method.memory import Neighbours
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.config import ClassifierConfig
 from memiml_core.types.steps import Steps
@@ -21,7 +21,7 @@ from memiml_core.types.steps import Steps
 class Prototypes(LabellerNetwork):
     """The nearest class mean. Nothing is trained."""
 
-    def _adapt(self, task: Placed, second_order: bool) -> Steps[Adapted]:
+    def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
         yield None
         return Adapted({"means": normalize(class_means(task.points, task.support.targets))})
 
@@ -44,7 +44,7 @@ class RandomReading(MemimlClassifier):
         count = queries.reading.rows.shape[1]
         rows = torch.rand(len(queries.points), len(state.memory.slots)).topk(count).indices.to(queries.points.device)
         distances, order = (state.memory.keys[rows] - queries.points[:, None]).square().sum(2).sort(1)
-        return super().score(state, queries.with_reading(state.memory, Reading(rows.gather(1, order), distances)))
+        return super().score(state, queries.with_reading(state.memory, Neighbours(rows.gather(1, order), distances)))
 
 
 class _MeanOfValues(LabelPredictor):
