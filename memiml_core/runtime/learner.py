@@ -44,8 +44,8 @@ class Learner(ABC, Generic[P]):
         self.device: torch.device = keys.centre.device
 
     def adapt(self, examples: Iterable[Example | Mapping[str, Any]]) -> TaskState:
-        """Learns a task from its examples, in any order."""
-        support = support_set(examples)
+        """Learns a task from its examples. Dialogues and facts with no `time` count as said in the order given."""
+        support = support_set(examples, stamp=True)
         self.check(support)
         kind = support[0].kind if support else self.kinds[0]
         return run(self.learn(kind, support, run(self.encode_all(support))))

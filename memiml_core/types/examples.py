@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -38,6 +40,13 @@ def _not_blank(text: str) -> str:
 
 def _integer_as_digits(label: object) -> object:
     return str(label) if type(label) is int else label
+
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except OverflowError:
+        raise PydanticCustomError("time", "Must lie between the years 1 and 9999 in UTC") from None
 
 
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
@@ -107,8 +116,23 @@ class MultiLabelled(_Example):
         return tuple(sorted(set(self.labels)))
 
 
-class Dialogue(_Example):
+class _Said(_Example):
+    """Something that a voice said. Where two disagree, the later holds."""
+
     kind = "dialogue"
+    time: Annotated[datetime, AfterValidator(_in_utc)] | None = Field(
+        default=None,
+        exclude_if=lambda time: time is None,
+        description="When it was said, in UTC unless it names a zone. By default, when it arrives.",
+    )
+
+    @property
+    def seconds(self) -> float:
+        """Its place in time. One that was stored without a time comes before all others."""
+        return self.time.timestamp() if self.time else -math.inf
+
+
+class Dialogue(_Said):
     messages: Messages
 
     def content(self) -> object:
@@ -121,8 +145,7 @@ class Dialogue(_Example):
         return self
 
 
-class Fact(_Example):
-    kind = "dialogue"
+class Fact(_Said):
     fact: Text
 
     def content(self) -> object:
@@ -160,8 +183,12 @@ def describe_errors(errors: Sequence[ErrorDetails], root: str = "") -> str:
     return " ".join(sentences) + (f" And {len(errors) - 5} more." if len(errors) > 5 else "")
 
 
-def support_set(rows: Iterable[Example | Mapping[str, Any]]) -> list[Example]:
-    """Validates examples that belong together. Each id comes back once, in the order first given."""
+def support_set(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = False) -> list[Example]:
+    """Validates examples that belong together. Each id comes back once, in the order first given.
+
+    With `stamp`, dialogues and facts without a time get the present one, a microsecond apart in the order given.
+    """
+    rows, now = list(rows), datetime.now(UTC)
     first: dict[str, tuple[int, Example]] = {}
     spellings: dict[str, tuple[int, str]] = {}
     kind = None
@@ -170,6 +197,8 @@ def support_set(rows: Iterable[Example | Mapping[str, Any]]) -> list[Example]:
             example = EXAMPLE.validate_python(fields)
         except ValidationError as error:
             raise InvalidInputError(describe_errors(error.errors(), f"examples[{row}]")) from None
+        if stamp and isinstance(example, _Said) and example.time is None:
+            example = example.model_copy(update={"time": now - timedelta(microseconds=len(rows) - row)})
         kind = kind or example.kind
         if example.kind != kind:
             raise _clash(0, row, f"are of different kinds, {kind} and {example.kind}. A task has one kind")
@@ -178,6 +207,8 @@ def support_set(rows: Iterable[Example | Mapping[str, Any]]) -> list[Example]:
             raise _clash(other, row, "have the same text or id but different labels. Keep one of them")
         if twin.content() != example.content():
             raise _clash(other, row, "have the same id but different content. Give each its own id")
+        if isinstance(example, _Said) and isinstance(twin, _Said) and example.seconds > twin.seconds:
+            first[example.identity] = other, example
         for label in example.label_set:
             other, spelling = spellings.setdefault(fold_label(label), (row, label))
             if spelling != label:

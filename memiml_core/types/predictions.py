@@ -39,6 +39,8 @@ class Options(Posted):
 class Evidence(Frozen):
     id: str = Field(description="The example that the slot came from.")
     text: str
+    cue: str | None = _optional()
+    """For dialogue: the message that the line answered."""
     label: str | None = _optional()
     labels: list[str] | None = _optional()
     distance: float = Field(description="From the query's key: 0 for the same text, 2 at most.")

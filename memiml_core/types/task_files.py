@@ -15,7 +15,8 @@ from memiml_core.types.config import Frozen
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import Id, Kind, TaggedExample, describe_errors, support_set
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has no `time` on examples, and is otherwise the same."""
 
 
 class Header(Frozen):

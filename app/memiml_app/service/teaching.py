@@ -15,7 +15,7 @@ from memiml_app.service.scheduler import Scheduler
 from memiml_app.service.states import States
 from memiml_app.store.base import Change, Record, Store, Stored, TaskRef
 from memiml_core.types.errors import InvalidInputError, MemimlError, TaskConflictError
-from memiml_core.types.examples import EXAMPLE, MAX_LABELS, Example, Labelled, fold_label, support_set
+from memiml_core.types.examples import EXAMPLE, MAX_LABELS, Dialogue, Example, Labelled, fold_label, support_set
 
 
 class Taught(NamedTuple):
@@ -34,7 +34,8 @@ class Teaching:
         self._turns: WeakValueDictionary[TaskRef, asyncio.Lock] = WeakValueDictionary()
 
     async def teach(self, ref: TaskRef, rows: Sequence[Example]) -> Taught:
-        examples = await asyncio.to_thread(lambda: {e.identity: e for e in support_set(rows)})
+        examples = await asyncio.to_thread(lambda: {e.identity: e for e in support_set(rows, stamp=True)})
+        undated = {row.identity for row in rows if isinstance(row, Dialogue) and row.time is None}
         texts = {id: _as_json(example) for id, example in examples.items()}
         kind = rows[0].kind
         features: dict[str, bytes] = {}
@@ -45,6 +46,12 @@ class Teaching:
                     f"The task {ref.task!r} is a {found.kind} task, and these are {kind} examples. Use another id."
                 )
             stored = await self._store.lookup(ref, list(examples)) if found else {}
+            # A dialogue that is posted again with no time, as by a retry, was still said when it first came.
+            for id in undated & stored.keys():
+                if EXAMPLE.validate_json(stored[id].example).content() == examples[id].content():
+                    texts[id] = stored[id].example
+                else:
+                    texts[id] = _as_json(examples[id])
             growth = sum(len(text.encode()) for text in texts.values()) - sum(
                 len(s.example.encode()) for s in stored.values()
             )

@@ -8,10 +8,10 @@ from statistics import fmean
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.predictions import LabelPrediction
-from memiml_training.classification.benchmarks import SINGLE_LABEL, Split, banking
+from memiml_training.classification.benchmarks import SINGLE_LABEL, banking
 from memiml_training.classification.measures import auroc, calibration_error, recalls
 from memiml_training.datasets import short_texts
-from memiml_training.datasets.labelled import BenchmarkTask, Row
+from memiml_training.datasets.labelled import BenchmarkTask, Row, Split
 from memiml_training.engine.progress import track
 from memiml_training.engine.stages import Figures
 
