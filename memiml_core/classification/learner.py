@@ -1,7 +1,9 @@
 """Learns a label set from examples, and labels texts."""
 
+import heapq
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import torch
 from torch import Tensor
@@ -59,7 +61,7 @@ class ClassificationLearner(Learner[LabelPrediction]):
         texts = [query for query in queries if isinstance(query, str)]
         if len(texts) < len(queries):
             raise TaskConflictError(f"This is a {state.kind} task: send `text` or `texts`, not `messages`.")
-        if dialogue_options := sorted(options.model_dump(exclude_defaults=True, exclude={"evidence"})):
+        if dialogue_options := sorted(options.model_dump(exclude_defaults=True, exclude={"evidence", "top_k"})):
             raise TaskConflictError(f"This is a {state.kind} task: `{dialogue_options[0]}` is only for dialogue.")
         if state.memory is None:
             needed = "one label" if state.kind == "multilabel" else "two labels"
@@ -77,7 +79,7 @@ class ClassificationLearner(Learner[LabelPrediction]):
             )
             merged = [task_focused_key(state, own, rows) for own, rows in zip(passages, keys, strict=True)]
             predictions += yield from self.label(
-                state, part, torch.stack(merged), [p.truncated for p in passages], options.evidence
+                state, part, torch.stack(merged), [p.truncated for p in passages], options.evidence, options.top_k
             )
         return predictions
 
@@ -88,6 +90,7 @@ class ClassificationLearner(Learner[LabelPrediction]):
         keys: Tensor,
         truncated: Sequence[bool],
         with_evidence: bool = False,
+        top_k: int | None = None,
     ) -> Steps[list[LabelPrediction]]:
         """Predictions for texts whose keys are known."""
         assert state.memory
@@ -113,6 +116,8 @@ class ClassificationLearner(Learner[LabelPrediction]):
                 }
             else:
                 answer = {"label": best, "confidence": scores[best]}
+            if top_k:
+                scores = dict(heapq.nlargest(top_k, scores.items(), key=itemgetter(1)))
             flags = {
                 "familiarity": familiar[row],
                 "abstain": familiar[row] < floor or not legible,

@@ -8,6 +8,8 @@ from pydantic_core import PydanticCustomError
 from memiml_core.types.config import Frozen, Posted
 
 MAX_REPLY_TOKENS = 256
+MAX_EVIDENCE_LENGTH = 1_000
+"""Characters of one quoted text. An answer may quote the same long example thousands of times."""
 
 
 def _optional() -> Any:
@@ -16,9 +18,10 @@ def _optional() -> Any:
 
 
 class Options(Posted):
-    """`evidence` applies to every kind of task, the rest to dialogue."""
+    """`evidence` applies to every kind of task, `top_k` to labels, and the rest to dialogue."""
 
     evidence: bool = Field(default=False, description="Also return the memory slots that each answer read.")
+    top_k: int | None = Field(default=None, ge=1, description="For labels: return only this many top `scores`.")
     max_tokens: int = Field(default=48, ge=1, le=MAX_REPLY_TOKENS)
     temperature: float = Field(default=0, ge=0, le=2, description="0 always takes the likeliest token.")
     top_p: float = Field(default=1, gt=0, le=1)
@@ -44,6 +47,16 @@ class Evidence(Frozen):
     label: str | None = _optional()
     labels: list[str] | None = _optional()
     distance: float = Field(description="From the query's key: 0 for the same text, 2 at most.")
+    truncated: bool | None = _optional()
+    """True if `text` or `cue` is only the start of what the example holds."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _cut_long_texts(cls, fields: Any) -> Any:
+        for name in ("text", "cue") if isinstance(fields, dict) else ():
+            if isinstance(text := fields.get(name), str) and len(text) > MAX_EVIDENCE_LENGTH:
+                fields = fields | {name: text[:MAX_EVIDENCE_LENGTH], "truncated": True}
+        return fields
 
 
 class LabelPrediction(Frozen):
