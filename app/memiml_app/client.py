@@ -9,22 +9,25 @@ from contextlib import closing
 from typing import Any, NamedTuple, Self, TypedDict, TypeVar, Unpack
 
 import httpx
+from httpx_sse import EventSource
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
-from memiml_app.http.schemas import ExamplePage, PredictResponse, SupportResponse, TaskInfo, TaskPage
+from memiml_app.http.schemas import ExamplePage, PredictResponse, SupportResponse, TaskHead, TaskInfo, TaskPage
 from memiml_app.settings import is_loopback
 from memiml_core.types.errors import InvalidInputError, MemimlError
 from memiml_core.types.examples import ID_PATTERN, Example, Kind, Message
 from memiml_core.types.predictions import LabelPrediction, ReplyPrediction
 from memiml_core.types.reports import Report
+from memiml_core.types.task_files import WholeTask
 
 M = TypeVar("M", bound=BaseModel)
 Conversation = str | Sequence[Message | Mapping[str, str]]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _PAGE = 1000
-_PASSING = (429, 502, 503, 504)
+_PASSING = (408, 429, 502, 503, 504)
 _LONGEST_PAUSE = 60
 
 
@@ -34,6 +37,8 @@ class ServiceError(MemimlError):
     def __init__(self, detail: str, status: int | None = None) -> None:
         super().__init__(detail)
         self.status = status
+        self.retry_after: float | None = None
+        """The seconds to wait before trying again, or None if that would not help."""
 
 
 class ReplyOptions(TypedDict, total=False):
@@ -45,6 +50,7 @@ class ReplyOptions(TypedDict, total=False):
     n: int
     stop: Sequence[str]
     evidence: bool
+    top_k: int
 
 
 class TaskSettings(TypedDict, total=False):
@@ -73,12 +79,17 @@ class Client:
         if api_key and not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
             raise InvalidInputError("The API key has a space or a character that is not ASCII.")
         self._retries = retries
-        self._http = httpx.Client(
-            base_url=address,
-            headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
-            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-            trust_env=not is_loopback(address.host),  # Text for this machine must not go to a proxy.
-        )
+        try:
+            self._http = httpx.Client(
+                base_url=address,
+                headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
+                timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+                trust_env=not is_loopback(address.host),  # Text for this machine must not go to a proxy.
+            )
+        except (ValueError, httpx.InvalidURL):
+            raise InvalidInputError(
+                "ALL_PROXY, HTTP_PROXY and HTTPS_PROXY must start with http://, https://, socks5:// or socks5h://."
+            ) from None
 
     def __enter__(self) -> Self:
         return self
@@ -97,8 +108,11 @@ class Client:
         """The whole answer, for a task of any kind."""
         return self._call(PredictResponse, "POST", _path(task, "predict"), {"texts": texts, **options})
 
-    def classify(self, task: str, texts: Sequence[str], evidence: bool = False) -> list[LabelPrediction]:
-        predictions = self.predict(task, texts, evidence=evidence).predictions
+    def classify(
+        self, task: str, texts: Sequence[str], evidence: bool = False, top_k: int | None = None
+    ) -> list[LabelPrediction]:
+        options: ReplyOptions = {"top_k": top_k} if top_k is not None else {}
+        predictions = self.predict(task, texts, **(options | {"evidence": evidence})).predictions
         if not (labels := [prediction for prediction in predictions if isinstance(prediction, LabelPrediction)]):
             raise ServiceError(f"{task!r} is a dialogue task, so it has no labels.", 409)
         return labels
@@ -113,7 +127,7 @@ class Client:
         body = _asking(conversation, options) | {"stream": True}
         with closing(self._send("POST", _path(task, "predict"), body, stream=True)) as response:
             try:
-                for event in (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {")):
+                for event in (sent.json() for sent in EventSource(response).iter_sse() if sent.data != "[DONE]"):
                     if "detail" in event:
                         raise ServiceError(event["detail"], 500)
                     if "delta" not in event:
@@ -143,6 +157,26 @@ class Client:
 
     def configure(self, task: str, **settings: Unpack[TaskSettings]) -> TaskInfo:
         return self._call(TaskInfo, "PUT", _path(task), settings)
+
+    def export_task(self, task: str) -> WholeTask:
+        """The task's settings and examples, at one revision."""
+        first, *lines = self._send("GET", _path(task, "export")).content.splitlines()
+        head = TaskHead.model_validate_json(first, extra="ignore")
+        if len(lines) != head.total:
+            raise ServiceError(f"The export of {task!r} broke off after {len(lines):,} of {head.total:,} examples.")
+        fields = head.model_dump(exclude={"total"}) | {"task": task, "examples": list(map(json.loads, lines))}
+        return WholeTask.model_validate(fields)
+
+    def import_task(self, task: WholeTask, replace: bool = False) -> TaskInfo:
+        """Stores all of the task or nothing. With `replace`, the examples and settings that were there give way."""
+        head = task.model_dump(include={"kind", "model", "ttl_seconds"}, exclude_unset=True)
+        lines = [
+            json.dumps(head | {"total": len(task.examples)}),
+            *(e.model_dump_json(exclude_none=True) for e in task.examples),
+        ]
+        return self._call(
+            TaskInfo, "POST", f"{_path(task.task, 'import')}?replace={replace}", "\n".join(lines).encode()
+        )
 
     def report(self, task: str) -> Report:
         return self._call(Report, "GET", _path(task, "report"))
@@ -174,31 +208,36 @@ class Client:
         self, method: str, path: str, body: object = None, stream: bool = False, removes: bool = False
     ) -> httpx.Response:
         """If a call `removes` something and an answer to it was lost, then a later 404 means that it worked."""
-        content = None if body is None else json.dumps(body, default=to_jsonable_python)
-        request = self._http.build_request(method, path, content=content, headers={"Content-Type": "application/json"})
+        is_lines = isinstance(body, bytes)
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body, default=to_jsonable_python)
+        headers = {"Content-Type": "application/jsonl" if is_lines else "application/json"}
+        request = self._http.build_request(method, path, content=content, headers=headers)
         may_be_applied = False
-        for attempt in range(self._retries + 1):
-            pause = 0.1 * 2**attempt
+
+        def attempt() -> httpx.Response:
+            nonlocal may_be_applied
             try:
                 response = self._http.send(request, stream=stream)
                 if response.is_success or (removes and may_be_applied and response.status_code == 404):
                     return response
-                error = _refusal(response)
+                may_be_applied |= response.status_code >= 500
+                raise _refusal(response)
             except httpx.TransportError as cause:
                 problem = f"No answer from {self._address} ({type(cause).__name__})."
-                error = ServiceError(f"{problem} Is `memiml serve` running there?")
                 if isinstance(cause, httpx.ReadTimeout | httpx.UnsupportedProtocol):
                     raise ServiceError(problem) from cause
                 may_be_applied |= not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
-            else:
-                may_be_applied |= response.status_code >= 500
-                if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    pause = max(pause, int(asked))
-                if response.status_code not in _PASSING or pause > _LONGEST_PAUSE:
-                    break
-            if attempt < self._retries:
-                time.sleep(pause * random.uniform(1, 1.25))
-        raise error
+                error = ServiceError(f"{problem} Is `memiml serve` running there?")
+                error.retry_after = 0
+                raise error from cause
+
+        return Retrying(
+            retry=retry_if_exception(lambda error: getattr(error, "retry_after", None) is not None),
+            stop=stop_after_attempt(self._retries + 1),
+            wait=_pause,
+            sleep=time.sleep,
+            reraise=True,
+        )(attempt)
 
     @property
     def _address(self) -> httpx.URL:
@@ -231,4 +270,14 @@ def _refusal(response: httpx.Response) -> ServiceError:
         detail = str(json.loads(response.read())["detail"])
     except (ValueError, KeyError, TypeError):
         detail = f"The service answered {response.status_code} {response.reason_phrase}."
-    return ServiceError(detail, response.status_code)
+    error = ServiceError(detail, response.status_code)
+    asked = int(seconds) if (seconds := response.headers.get("Retry-After", "")).isdecimal() else 0
+    if response.status_code in _PASSING and asked <= _LONGEST_PAUSE:
+        error.retry_after = asked
+    return error
+
+
+def _pause(state: RetryCallState) -> float:
+    """Doubles with each attempt, is at least what the service asked for, and differs a little between callers."""
+    asked: float = getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
+    return max(asked, min(0.05 * 2.0**state.attempt_number, _LONGEST_PAUSE)) * random.uniform(1, 1.25)

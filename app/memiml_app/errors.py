@@ -19,6 +19,10 @@ class TooLargeError(MemimlError):
     """A request past a stated limit."""
 
 
+class StalledError(MemimlError):
+    """A body that stopped arriving."""
+
+
 class BusyError(MemimlError):
     """The queue of model work is full, or a tenant is past its quota."""
 
@@ -31,6 +35,7 @@ STATUSES: dict[type[MemimlError], int] = {
     UnauthorisedError: 401,
     ForbiddenError: 403,
     NotFoundError: 404,
+    StalledError: 408,
     TaskConflictError: 409,
     TooLargeError: 413,
     InvalidInputError: 422,
@@ -39,3 +44,7 @@ STATUSES: dict[type[MemimlError], int] = {
     BackboneError: 503,
     BundleError: 503,
 }
+
+
+def status_of(error: MemimlError) -> int:
+    return next(status for kind, status in STATUSES.items() if isinstance(error, kind))

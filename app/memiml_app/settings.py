@@ -1,7 +1,9 @@
 """The service's settings, from its options and the environment."""
 
 import ipaddress
+import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -37,6 +39,12 @@ class Settings(BaseSettings):
     log_requests: bool = False
     cache_mb: float = Field(default=512, ge=0)
     queue_size: int = Field(default=512, ge=1)
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, value: object) -> object:
+        """Kubernetes sets MEMIML_PORT=tcp://... in every pod beside a Service named memiml."""
+        return cls.model_fields["port"].default if isinstance(value, str) and value.startswith("tcp://") else value
 
     @field_validator("bundle", mode="before")
     @classmethod
@@ -76,3 +84,12 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def core_quota(groups: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """The cores' worth of time that this container may use, rounded up, if it has such a limit."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroups v2, then v1.
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((groups / name).read_text() for name in names).split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None

@@ -20,10 +20,13 @@ from memiml_core.runtime.state import TaskState
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
 from memiml_core.types.examples import Example, Labelled, MultiLabelled
 from memiml_core.types.predictions import LabelPrediction, Options
-from memiml_core.types.steps import Steps, call
+from memiml_core.types.steps import Steps, call, run
 
 _QUERIES_AT_ONCE = 64
 _SCORING_COST = 4
+_CHARACTERS_AT_ONCE = 4000
+_SPARE_TOKENS = 256
+"""More than counting a text in parts can add to its tokens, by cutting words in two."""
 
 
 class ClassificationLearner(Learner[LabelPrediction]):
@@ -33,8 +36,16 @@ class ClassificationLearner(Learner[LabelPrediction]):
         self._language_check = LanguageCheck(self.keys.tokenizer, network.config.language)
 
     def check(self, examples: Sequence[Example]) -> list[int]:
+        return run(self.check_in_steps(examples))
+
+    def check_in_steps(self, examples: Sequence[Example]) -> Steps[list[int]]:
+        """`check`, with a pause after each example."""
         super().check(examples)
-        stray = [row for row, example in enumerate(examples) if not self._language_check.reads(_text(example))]
+        stray = []
+        for row, example in enumerate(examples):
+            if not self._language_check.reads(_text(example)):
+                stray.append(row)
+            yield None
         if 2 * len(stray) > len(examples) and self._language_check.are_foreign([_text(examples[row]) for row in stray]):
             raise InvalidInputError(
                 f"examples: the model {self.name!r} cannot read {len(stray)} of these {len(examples)} texts, such "
@@ -44,7 +55,8 @@ class ClassificationLearner(Learner[LabelPrediction]):
 
     def encode(self, example: Example) -> Steps[Features]:
         """A long example's key is the mean of its windows' keys."""
-        states = yield from self._support_states(self._passages(_text(example)).windows)
+        passages = yield from self._passages(_text(example))
+        states = yield from self._support_states(passages.windows)
         return {"keys": normalize(self.keys.pool(states).mean(0, keepdim=True)).half()}
 
     def _learn(self, examples: Sequence[Labelled | MultiLabelled], features: Sequence[Features]) -> Steps[TaskState]:
@@ -72,12 +84,15 @@ class ClassificationLearner(Learner[LabelPrediction]):
         predictions = []
         for start in range(0, len(texts), _QUERIES_AT_ONCE):
             part = texts[start : start + _QUERIES_AT_ONCE]
-            passages = [self._passages(text) for text in part]
-            inputs = [own.windows + own.pieces for own in passages]
-            keys = (yield from self._query_keys([tokens for own in inputs for tokens in own])).split(
-                [len(i) for i in inputs]
-            )
-            merged = [task_focused_key(state, own, rows) for own, rows in zip(passages, keys, strict=True)]
+            passages, inputs, merged = [], [], []
+            for text in part:
+                passages.append(found := (yield from self._passages(text)))
+                inputs.append(found.windows + found.pieces)
+            keys = yield from self._query_keys([tokens for of_text in inputs for tokens in of_text])
+            for found, rows in zip(passages, keys.split([len(of_text) for of_text in inputs]), strict=True):
+                merged.append(task_focused_key(state, found, rows))
+                if found.pieces:
+                    yield None
             predictions += yield from self.label(
                 state, part, torch.stack(merged), [p.truncated for p in passages], options.evidence, options.top_k
             )
@@ -126,10 +141,19 @@ class ClassificationLearner(Learner[LabelPrediction]):
             predictions.append(
                 LabelPrediction.model_validate(answer | flags | {"scores": scores, "evidence": read[row]})
             )
+            if row + 1 < len(texts):
+                yield None
         return predictions
 
-    def _passages(self, text: str) -> Passages:
-        return passages_of(self.keys, text, self.network.config.max_tokens)
+    def _passages(self, text: str) -> Steps[Passages]:
+        """Tokenising is one step that cannot pause, so it is given little more of a long text than will be read."""
+        most, end, count = self.network.config.max_tokens, 0, 0
+        while len(text) - end > _CHARACTERS_AT_ONCE and count <= most + _SPARE_TOKENS:
+            count += len(self.keys.tokenizer.encode(text[end : (end := end + _CHARACTERS_AT_ONCE)]))
+            yield None
+        passages = passages_of(self.keys, text[:end] if count > most + _SPARE_TOKENS else text, most)
+        yield None
+        return passages
 
 
 def _text(example: Example) -> str:

@@ -16,6 +16,7 @@ from memiml_core.types.steps import Steps
 
 _FOLDS = 5
 _LISTED = 100
+_CONFUSIONS = 10_000
 _SURE = 0.6
 _AT_ONCE = 64
 
@@ -28,9 +29,11 @@ def cross_validate(
     """Predicts each example from a task made of four fifths of the others."""
     examples = cast(Sequence[Taught], support)
     counts = Counter(label for example in examples for label in example.label_set)
-    order = sorted(
-        range(len(examples)), key=lambda i: (examples[i].label_set, examples[i].digest, examples[i].identity)
-    )
+    ranks = []
+    for example in examples:
+        ranks.append((example.label_set, example.digest, example.identity))
+        yield None
+    order = sorted(range(len(examples)), key=ranks.__getitem__)
     testable = [i for i in order if all(counts[label] > 1 for label in examples[i].label_set)]
     results: list[tuple[Taught, LabelPrediction]] = []
     for fold in range(min(_FOLDS, len(testable))):
@@ -40,32 +43,35 @@ def cross_validate(
         for start in range(0, len(held_out) if state.memory else 0, _AT_ONCE):
             rows = held_out[start : start + _AT_ONCE]
             keys = torch.cat([features[i]["keys"].to(learner.device) for i in rows]).float()
-            predictions = yield from learner.label(state, [examples[i].text for i in rows], keys, [False] * len(rows))
+            texts = [examples[i].text for i in rows]
+            predictions = yield from learner.label(state, texts, keys, [False] * len(rows), top_k=1)
             results += zip([examples[i] for i in rows], predictions, strict=True)
     if not results:
         raise TaskConflictError("Nothing to report yet: post a second example of some label, and at least two labels.")
-    return _summarise(results, counts, _contradictions([examples[i] for i in order]))
+    contradictions = yield from _contradictions([examples[i] for i in order])
+    return (yield from _summarise(results, counts, contradictions))
 
 
 def _summarise(
     results: Sequence[tuple[Taught, LabelPrediction]],
     counts: Counter[str],
     contradictions: list[Contradiction],
-) -> Report:
+) -> Steps[Report]:
     asked, given, right = Counter[str](), Counter[str](), Counter[str]()
     confusions = Counter[tuple[str, str]]()
     suspects, exact = [], 0
     for example, prediction in results:
-        own = set(example.label_set)
+        taught = set(example.label_set)
         got = set(prediction.labels or ()) if prediction.label is None else {prediction.label}
-        asked.update(own)
+        asked.update(taught)
         given.update(got)
-        right.update(own & got)
-        confusions.update((missed, extra) for missed in sorted(own - got) for extra in sorted(got - own))
-        exact += own == got
-        if own != got and prediction.confidence >= _SURE:
-            found = {"labels": sorted(own), "predicted": sorted(got), "confidence": prediction.confidence}
+        right.update(taught & got)
+        confusions.update((missed, extra) for missed in sorted(taught - got) for extra in sorted(got - taught))
+        exact += taught == got
+        if taught != got and prediction.confidence >= _SURE:
+            found = {"labels": sorted(taught), "predicted": sorted(got), "confidence": prediction.confidence}
             suspects.append(Suspect.model_validate(found | {"id": example.identity, "text": example.text}))
+        yield None
     return Report(
         evaluated=len(results),
         accuracy=exact / len(results),
@@ -77,16 +83,19 @@ def _summarise(
             )
             for label, count in sorted(counts.items())
         },
-        confusions=[Confusion(label=a, predicted=b, count=count) for (a, b), count in confusions.most_common()],
+        confusions=[
+            Confusion(label=a, predicted=b, count=count) for (a, b), count in confusions.most_common(_CONFUSIONS)
+        ],
         mislabelled=sorted(suspects, key=lambda suspect: -suspect.confidence)[:_LISTED],
         contradictions=contradictions[:_LISTED],
     )
 
 
-def _contradictions(examples: Sequence[Taught]) -> list[Contradiction]:
+def _contradictions(examples: Sequence[Taught]) -> Steps[list[Contradiction]]:
     twins = defaultdict(list)
     for example in examples:
         twins["".join(filter(str.isalnum, example.text.casefold())) or example.text].append(example)
+        yield None
     return [
         Contradiction(
             ids=[e.identity for e in group],

@@ -1,16 +1,23 @@
-"""Exact nearest neighbours with FAISS. Large memories on a GPU stay there if faiss-gpu is installed."""
+"""Exact nearest neighbours with FAISS. Large memories on a GPU stay there if faiss-gpu is installed.
+
+macOS searches with torch. There FAISS brings an OpenMP of its own, and a process that loads two can crash.
+"""
 
 import logging
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
 
-import faiss
 import torch
 from torch import Tensor
 
 Search = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 """From queries and a count to squared distances and rows, each [queries, count]."""
+
+_USES_FAISS = sys.platform != "darwin"
+if _USES_FAISS:
+    import faiss
 
 _LARGE = 1024
 _MOST_GPU_NEIGHBOURS = 2048
@@ -26,6 +33,9 @@ def index_of(keys: Tensor) -> Search:
 
 
 def _on_cpu(keys: Tensor, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    if not _USES_FAISS:
+        nearest = torch.cdist(queries.detach().cpu(), keys.cpu()).square().topk(count, largest=False)
+        return nearest.values.to(queries), nearest.indices.to(queries.device)
     distances, rows = faiss.knn(queries.detach().cpu().numpy(), keys.cpu().numpy(), count)
     return torch.from_numpy(distances).to(queries), torch.from_numpy(rows).to(queries.device)
 

@@ -22,12 +22,14 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from memiml_core.types.config import Posted
 from memiml_core.types.errors import InvalidInputError
+from memiml_core.types.labels import MAX_LABEL_LENGTH, Spellings, clean_label
+from memiml_core.types.labels import fold_label as fold_label
+from memiml_core.types.steps import Steps, run
 
 Kind = Literal["classification", "multilabel", "dialogue"]
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:@+-]{0,127}$"
 MAX_TEXT_LENGTH = 100_000
-MAX_LABEL_LENGTH = 200
 MAX_LABELS = 1_000
 MAX_MESSAGES = 2_000
 
@@ -55,6 +57,7 @@ Label = Annotated[
     str,
     StringConstraints(max_length=MAX_LABEL_LENGTH),
     AfterValidator(_not_blank),
+    AfterValidator(clean_label),
     BeforeValidator(_integer_as_digits, json_schema_input_type=str | int),
 ]
 
@@ -188,9 +191,14 @@ def support_set(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = Fa
 
     With `stamp`, dialogues and facts without a time get the present one, a microsecond apart in the order given.
     """
+    return run(check_support(rows, stamp=stamp))
+
+
+def check_support(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = False) -> Steps[list[Example]]:
+    """`support_set`, with a pause after each row."""
     rows, now = list(rows), datetime.now(UTC)
     first: dict[str, tuple[int, Example]] = {}
-    spellings: dict[str, tuple[int, str]] = {}
+    spellings = Spellings()
     kind = None
     for row, fields in enumerate(rows):
         try:
@@ -210,17 +218,20 @@ def support_set(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = Fa
         if isinstance(example, _Said) and isinstance(twin, _Said) and example.seconds > twin.seconds:
             first[example.identity] = other, example
         for label in example.label_set:
-            other, spelling = spellings.setdefault(fold_label(label), (row, label))
-            if spelling != label:
-                raise _clash(other, row, f"spell one label as {spelling!r} and {label!r}. Use one spelling")
+            spellings.add(label, f"examples[{row}]")
+        yield None
     if len(spellings) > MAX_LABELS:
         raise InvalidInputError(f"examples: {len(spellings)} labels, where a task can have {MAX_LABELS}.")
     return [example for _, example in first.values()]
 
 
-def fold_label(label: str) -> str:
-    """What is left of a label without its case and surrounding spaces."""
-    return label.strip().casefold()
+def relabelled(example: Example, names: Mapping[str, str]) -> Example:
+    """The example with those of its labels replaced that `names` has."""
+    if isinstance(example, Labelled):
+        return example.model_copy(update={"label": names.get(example.label, example.label)})
+    if isinstance(example, MultiLabelled):
+        return example.model_copy(update={"labels": tuple(dict.fromkeys(names.get(x, x) for x in example.labels))})
+    return example
 
 
 def _clash(first: int, second: int, problem: str) -> InvalidInputError:

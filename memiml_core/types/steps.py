@@ -65,8 +65,26 @@ def gather(jobs: Iterable[Steps[T]], width: int, cost: int) -> Steps[list[T]]:
         batch = [numbers[i] for i in choose_batch([wanted for _, wanted in waiting.values()], cost)]
         started, calls = zip(*(waiting.pop(number) for number in batch), strict=True)
         results = yield merge(calls)
-        for number, job, own in zip(batch, started, share_out(calls, results), strict=True):
-            yield from advance(number, job, own)
+        for number, job, share in zip(batch, started, share_out(calls, results), strict=True):
+            yield from advance(number, job, share)
+
+
+def in_parts(job: Steps[T], limit: Callable[[], int]) -> Steps[T]:
+    """The same job, with each call that costs more than the present `limit` made in several."""
+    results: Any = None
+    while True:
+        try:
+            wanted = job.send(results)
+        except StopIteration as stop:
+            value: T = stop.value
+            return value
+        if wanted is None or wanted.cost <= limit():
+            results = yield wanted
+            continue
+        size, results = max(1, len(wanted.items) * limit() // wanted.cost), []
+        for start in range(0, len(wanted.items), size):
+            items = wanted.items[start : start + size]
+            results += yield Call(wanted.function, items, wanted.cost * len(items) // len(wanted.items))
 
 
 def choose_batch(calls: Sequence[Call], cost: int) -> list[int]:

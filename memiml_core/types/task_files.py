@@ -5,6 +5,7 @@ each example, with its `task` among the example's fields.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +14,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from memiml_core.types.config import Frozen
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.examples import Id, Kind, TaggedExample, describe_errors, support_set
+from memiml_core.types.examples import Id, Kind, TaggedExample, describe_errors, relabelled, support_set
+from memiml_core.types.labels import merged_spellings
 
 VERSION = 2
 """Version 1 has no `time` on examples, and is otherwise the same."""
@@ -33,8 +35,11 @@ class WholeTask(Frozen):
     examples: list[TaggedExample]
 
 
-def read_tasks(path: Path) -> list[WholeTask]:
-    """Checks the whole file. Each task comes back once, with its kind."""
+def read_tasks(path: Path, stamp: bool = False) -> list[WholeTask]:
+    """Checks the whole file. Each task comes back once, with its kind.
+
+    With `stamp`, a plain file's dialogues and facts get the present time if they have none. An export's do not.
+    """
     header, lines, tasks = None, 0, dict[str, WholeTask]()
     for number, fields in _lines(path):
         lines += 1
@@ -55,7 +60,7 @@ def read_tasks(path: Path) -> list[WholeTask]:
             first.examples.extend(task.examples)
     if header and lines <= header.tasks:
         raise InvalidInputError(f"{path} is cut short: it has {lines - 1} of its {header.tasks} tasks.")
-    return [_checked(path, task) for task in tasks.values()]
+    return [_checked(path, _merged(task) if header else task, stamp and not header) for task in tasks.values()]
 
 
 def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
@@ -72,9 +77,15 @@ def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
             yield number, fields
 
 
-def _checked(path: Path, task: WholeTask) -> WholeTask:
+def _merged(task: WholeTask) -> WholeTask:
+    """An older service may have kept several spellings of one label."""
+    names = merged_spellings(Counter(label for example in task.examples for label in example.label_set))
+    return task.model_copy(update={"examples": [relabelled(example, names) for example in task.examples]})
+
+
+def _checked(path: Path, task: WholeTask, stamp: bool) -> WholeTask:
     try:
-        examples = support_set(task.examples)
+        examples = support_set(task.examples, stamp=stamp)
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}, task {task.task!r}: {error}") from None
     kind = examples[0].kind if examples else task.kind

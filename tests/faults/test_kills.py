@@ -1,6 +1,5 @@
 import itertools
 import random
-import signal
 import threading
 import time
 from collections import Counter
@@ -79,4 +78,4 @@ def test_sigterm_finishes_the_requests_in_flight(storage, bundles, tmp_path):
             replica.process.terminate()
             assert len(replies.result()) == 128
         replica.process.join(60)
-        assert replica.process.exitcode in (0, -signal.SIGTERM)
+        assert replica.process.exitcode == 0

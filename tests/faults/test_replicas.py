@@ -22,8 +22,9 @@ def perform(api, task, step):
     """What the service answers, in the terms of `modelled`."""
     name, given = step
     if name == "teach":
-        answer = api.teach(task, [{"id": id, "text": TEXTS[id], "label": label} for id, label in given.items()])
-        return answer["added"], answer["total"]
+        examples = [{"id": id, "text": TEXTS[id], "label": label} for id, label in given.items()]
+        response = api.post(f"/tasks/{task}/support", json={"examples": examples})
+        return (response.json()["added"], response.json()["total"]) if response.is_success else response.status_code
     if name == "predict":
         response = api.post(f"/tasks/{task}/predict", json={"text": "a", "evidence": True})
         if response.is_success:
@@ -46,6 +47,8 @@ def modelled(held, step):
 
 
 def ends_of_the_orders_that_explain(held, outcomes):
+    if (("erase", None), 204) in outcomes:  # A teach that an erasure overtakes is refused, and changes nothing.
+        outcomes = [(step, answer) for step, answer in outcomes if (step[0], answer) != ("teach", 409)]
     for order in itertools.permutations(outcomes):
         now = held
         for step, answer in order:

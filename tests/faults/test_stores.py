@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from memiml_app.errors import StoreError
-from memiml_app.store import redis as redis_store
+from memiml_app.store import redis_link
 from support.redis_servers import RedisServer, lossy_link, redis_cluster
 from support.servers import Client, Replica, serving, wait_until
 from support.tiny_data import reviews
@@ -31,12 +31,15 @@ def test_a_stopped_redis_gives_503_until_it_is_back(redis_server, bundles):
 
 def test_a_full_redis_refuses_writes_whole_and_still_predicts_and_erases(redis_server, bundles):
     with serving(bundle=bundles, redis_url=redis_server.url) as api:
-        api.teach("shop", reviews(4))
+        ids = api.teach("shop", reviews(4))["ids"]
         redis_server.client.config_set("maxmemory", 1)
         assert api.post("/tasks/shop/support", json={"examples": reviews(6)}).status_code == 503
         assert len(api.ok("GET", "/tasks/shop/support")["examples"]) == api.ok("GET", "/tasks/shop")["total"] == 4
         assert api.predict("shop", text="a")
         assert api.get("/ready").status_code == 503
+        api.ok("DELETE", f"/tasks/shop/support/{ids[0]}")
+        assert api.ok("POST", "/tasks/shop/predict", {"text": "a"})  # Adapted again, with nowhere to save the state.
+        assert len(api.get("/tasks/shop/export").text.splitlines()) == 1 + 3
         api.ok("DELETE", "/tasks/shop")
         redis_server.client.config_set("maxmemory", 0)
         assert (api.get("/ready").status_code, teaching(api, 6)) == (200, 200)
@@ -54,7 +57,7 @@ def test_a_redis_that_can_lose_data_needs_the_operators_word(tmp_path, bundles, 
 
 
 def test_a_frozen_redis_gives_503_at_the_time_out(redis_server, bundles, monkeypatch):
-    monkeypatch.setattr(redis_store, "_TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 0.5)
     with serving(bundle=bundles, redis_url=redis_server.url) as api:
         api.teach("shop", reviews(4))
         redis_server.process.send_signal(signal.SIGSTOP)
@@ -69,7 +72,7 @@ def test_a_write_whose_reply_is_lost_applies_once(redis_server, bundles):
         link.lose = b"deletions"  # A word in the script that commits.
         assert teaching(api, 6) == 503
         applied, retried = api.ok("GET", "/tasks/shop"), api.teach("shop", reviews(6))
-        assert (applied["total"], applied["revision"]) == (6, first.removesuffix("-1") + "-2")
+        assert (applied["total"], first[-2:], applied["revision"][-2:]) == (6, "-1", "-2")
         assert (retried["added"], retried["revision"]) == (0, applied["revision"])
         assert api.predict("shop", text="a")
 

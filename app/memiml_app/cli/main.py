@@ -2,8 +2,11 @@
 
 import asyncio
 import os
+import signal
 import sys
+import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +15,7 @@ from pydantic import ValidationError
 
 from memiml_app.cli import chat, predict, tasks, teach, transfer
 from memiml_app.cli.terminal import fail
-from memiml_app.settings import Settings
+from memiml_app.settings import Settings, core_quota
 from memiml_app.telemetry import logs
 from memiml_core.types.errors import MemimlError
 from memiml_core.types.examples import describe_errors
@@ -22,8 +25,13 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 
 @app.callback()
-def main() -> None:
+def main(context: typer.Context) -> None:
     """Few-shot text classification and personalised dialogue, as a service."""
+    # These signals end Python on the spot. As a Ctrl-C they let it close the store, and remove half-written files.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) == signal.SIG_DFL and threading.current_thread() is threading.main_thread():
+            signal.signal(number, signal.default_int_handler)
+            context.call_on_close(partial(signal.signal, number, signal.SIG_DFL))
 
 
 @app.command()
@@ -61,6 +69,10 @@ def serve(
         fail(describe_errors(error.errors()))
     # By default torch's idle threads spin for milliseconds, on cores that the encoder and other replicas need.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    # The libraries count the host's cores. More threads than a container's quota would use it up and be throttled.
+    if (cores := core_quota()) and cores < len(os.sched_getaffinity(0)):
+        for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
+            os.environ.setdefault(name, str(cores))
     # Imported here, so that --help and a wrong setting do not wait for torch.
     from memiml_app.http import server
 

@@ -8,14 +8,12 @@ from typing import Annotated
 
 import typer
 
-from memiml_app.cli.sending import batches, resumable
+from memiml_app.cli.sending import resumable
 from memiml_app.cli.terminal import AsJson, Key, Url, connected, note, progress, say, show_json
 from memiml_app.client import DEFAULT_URL, Client, ServiceError
 from memiml_app.files.writing import replacing
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
 from memiml_core.types.task_files import Header, WholeTask, read_tasks
-
-_ATTEMPTS = 5
 
 
 def export(
@@ -46,20 +44,19 @@ def import_tasks(
     api_key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Load tasks from an export. The whole file is checked before any of it is sent."""
+    """Load tasks from an export. The whole file is checked first, and no task is left half loaded."""
     with connected(url, api_key) as client:
         if merge and replace:
             raise InvalidInputError("Give --merge or --replace, not both.")
-        tasks, done = read_tasks(file), 0
-        clashing = [] if merge else [task.task for task in tasks if _holds_others(client, task)]
-        if clashing and not replace:
+        tasks, done = read_tasks(file, stamp=True), 0
+        if not (merge or replace) and (clashing := [task.task for task in tasks if _holds_others(client, task)]):
             raise TaskConflictError(
                 f"The service holds other examples in {_count(clashing)} of this file, such as {clashing[0]!r}. "
                 "Nothing was imported. Give --merge to keep those, or --replace to erase them."
             )
         with progress() as bars, resumable(lambda: f"{done:,} of {_count(tasks)}"):
             for task in bars.track(tasks, description="Importing"):
-                _restore(client, task, task.task in clashing)
+                client.import_task(task, replace=replace)
                 done += 1
     examples = sum(len(task.examples) for task in tasks)
     summary = f"Imported {_count(tasks)}, with {examples:,} examples."
@@ -67,38 +64,21 @@ def import_tasks(
 
 
 def _snapshot(client: Client, name: str, required: bool) -> str:
-    """A task's line. Its examples come in pages, so it is read again if it changed meanwhile."""
-    for _ in range(_ATTEMPTS):
-        try:
-            info, examples = client.task(name), list(client.examples(name))
-            if client.task(name).revision == info.revision:
-                fields = {"task": name, "kind": info.kind, "model": info.chosen_model, "ttl_seconds": info.ttl_seconds}
-                return WholeTask.model_validate(fields | {"examples": examples}).model_dump_json()
-        except ServiceError as error:
-            if required or error.status != 404:
-                raise
-            note("A task was erased during the export, and is left out.")
-            return "null"
-    raise TaskConflictError(f"The task {name!r} kept changing while it was read. Export it when it is quieter.")
+    try:
+        return client.export_task(name).model_dump_json()
+    except ServiceError as error:
+        if required or error.status != 404:
+            raise
+        note("A task was erased during the export, and is left out.")
+        return "null"
 
 
 def _holds_others(client: Client, task: WholeTask) -> bool:
-    """Part of the same task, as an interrupted import leaves, is no clash."""
+    """Examples that the file has too are no clash, so an import can be run again."""
     if not (info := client.find(task.task)) or not info.total:
         return False
     ours = {example.identity: (example.content(), example.label_set) for example in task.examples}
     return any(ours.get(e.identity) != (e.content(), e.label_set) for e in client.examples(task.task))
-
-
-def _restore(client: Client, task: WholeTask, erase: bool) -> None:
-    settings = task.model_dump(include={"kind", "model", "ttl_seconds"}, exclude_unset=True)
-    if erase:
-        if client.task(task.task).kind == task.kind:
-            client.configure(task.task, **settings)  # A model that is not served must stop us before the erasure.
-        client.erase(task.task)
-    client.configure(task.task, **settings)
-    for batch in batches(task.examples, 1000, lambda example: len(example.model_dump_json())):
-        client.teach(task.task, batch)
 
 
 def _count(tasks: Sequence[object]) -> str:

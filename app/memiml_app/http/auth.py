@@ -2,19 +2,21 @@
 
 import hashlib
 import re
+from contextlib import closing
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from memiml_app import limits
-from memiml_app.errors import ForbiddenError, TooLargeError, UnauthorisedError
-from memiml_app.http.errors import BODY_TOO_LARGE, BodyRefusedError, refusal_for
-from memiml_app.http.quotas import Quotas
+from memiml_app.errors import ForbiddenError, UnauthorisedError
+from memiml_app.http.errors import refusal_for
+from memiml_app.http.quotas import Exchange, Quotas
 from memiml_app.settings import KEYLESS_TENANT, Settings, is_loopback
 from memiml_core.types.errors import MemimlError
 
 PREDICT_ONLY = "This key can only predict, and without `evidence`. Use a key from MEMIML_API_KEYS."
 _PUBLIC = re.compile(r"/(|health|ready|metrics|docs|openapi\.json|(console|docs/assets)/[\w.-]+)")
+_IMPORT = re.compile(r"/tasks/[^/]+/import")
 _PREDICTION = re.compile(r"POST (/tasks/[^/]+/predict|/v1/chat/completions)")
 
 
@@ -31,6 +33,8 @@ class AuthMiddleware:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A final slash is dropped. A redirect would name http:// behind a proxy that ends TLS.
+        scope["path"] = scope["path"].rstrip("/") or "/"
         if _PUBLIC.fullmatch(scope["path"]):
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
@@ -39,30 +43,14 @@ class AuthMiddleware:
             scope.setdefault("state", {}).update(tenant=tenant, predict_only=predict_only)
             if predict_only and not _PREDICTION.fullmatch(f"{scope['method']} {scope['path']}"):
                 raise ForbiddenError(PREDICT_ONLY)
-            if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
-                raise TooLargeError(BODY_TOO_LARGE)
+            limit = limits.IMPORT_BYTES if _IMPORT.fullmatch(scope["path"]) else limits.BODY_BYTES
+            exchange = Exchange(self._quotas, tenant, limit, receive, send)
+            exchange.check_size(int(headers.get("content-length", 0)))
             self._quotas.admit(tenant)
         except MemimlError as error:
             return await refusal_for(scope["path"], error)(scope, receive, send)
-        read = 0
-
-        async def counted() -> Message:
-            nonlocal read
-            message = await receive()
-            size = len(message.get("body", b""))
-            try:
-                if read + size > limits.BODY_BYTES:
-                    raise TooLargeError(BODY_TOO_LARGE)
-                self._quotas.hold(tenant, size)
-            except MemimlError as error:
-                raise BodyRefusedError(error) from None
-            read += size
-            return message
-
-        try:
-            return await self._app(scope, counted, send)
-        finally:
-            self._quotas.release(tenant, read)
+        with closing(exchange):
+            return await self._app(scope, exchange.receive, exchange.send)
 
     def _key_holder(self, headers: Headers) -> tuple[str, bool]:
         scheme, _, secret = headers.get("authorization", "").partition(" ")

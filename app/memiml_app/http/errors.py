@@ -7,15 +7,18 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from memiml_app import limits
-from memiml_app.errors import STATUSES
+from memiml_app.errors import status_of
 from memiml_core.types.errors import MemimlError
 from memiml_core.types.examples import describe_errors
 
-BODY_TOO_LARGE = f"The body is over {limits.BODY_BYTES // 2**20} MiB. Send it in several requests."
 INTERNAL_FAULT = "The service failed on this request. Its log has the place, under the X-Request-ID."
 NOT_JSON = "The body must be a JSON object, in UTF-8, sent with `Content-Type: application/json`."
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_HEADERS = {
+    408: {"Connection": "close"},
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 _OPENAI_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 
 
@@ -23,7 +26,7 @@ class BodyRefusedError(HTTPException):
     """Carries an error out of FastAPI's reading of a body, which turns any other kind into a bare 400."""
 
     def __init__(self, error: MemimlError) -> None:
-        super().__init__(STATUSES[type(error)], str(error))
+        super().__init__(status_of(error), str(error))
 
 
 def error_body(path: str, status: int, detail: str) -> dict[str, object]:
@@ -42,7 +45,7 @@ def refusal(path: str, status: int, detail: str, headers: Mapping[str, str] | No
 
 
 def refusal_for(path: str, error: MemimlError) -> Response:
-    return refusal(path, STATUSES[type(error)], str(error))
+    return refusal(path, status_of(error), str(error))
 
 
 def install(app: FastAPI) -> None:

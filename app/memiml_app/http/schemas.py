@@ -110,6 +110,13 @@ class TaskRequest(Posted):
     )
 
 
+class TaskHead(TaskRequest):
+    """The first line of a whole task."""
+
+    kind: Kind
+    total: int = Field(ge=0, description="How many examples follow.")
+
+
 class RelabelRequest(Posted):
     model_config = _examples({"from": "neg", "to": "negative"})
     old: Label = Field(alias="from")

@@ -6,13 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from memiml_app.errors import StoreError
 from memiml_app.service.cache import StateCache
 from memiml_app.service.catalogue import Catalogue
 from memiml_app.service.scheduler import Scheduler, batch_cost_on
 from memiml_app.service.states import States
 from memiml_app.service.teaching import Teaching
-from memiml_app.settings import Settings
+from memiml_app.settings import KEYLESS_TENANT, Settings
 from memiml_app.store.base import Store
 from memiml_app.store.redis import RedisStore
 from memiml_app.store.sqlite import SqliteStore
@@ -38,13 +37,13 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
     catalogue = Catalogue(settings.bundle, device, settings.precision)
     async with AsyncExitStack() as stack:
         url = settings.redis_url
-        store = await RedisStore.connect(url.get_secret_value()) if url else SqliteStore(settings.data_dir)
+        store: Store
+        if url:
+            tenants = {KEYLESS_TENANT, *settings.api_keys.values(), *settings.predict_keys.values()}
+            store = await RedisStore.connect(url.get_secret_value(), settings.disposable, tenants)
+        else:
+            store = SqliteStore(settings.data_dir)
         stack.push_async_callback(store.close)
-        if isinstance(store, RedisStore) and (faults := await store.durability_faults()) and not settings.disposable:
-            raise StoreError(
-                f"This Redis can lose acknowledged writes: {', and '.join(faults)}. Start it with `--appendonly yes "
-                "--appendfsync always --maxmemory-policy noeviction`, or pass --disposable if the data may be lost."
-            )
         _log.info("Tasks are kept in %s.", "Redis" if url else settings.data_dir)
         await catalogue.load_defaults()
         scheduler = Scheduler(settings.queue_size, metrics, batch_cost_on(device))

@@ -1,58 +1,51 @@
-"""Adapted tasks in memory, bounded in bytes."""
+"""Adapted tasks in memory, bounded in bytes and in age."""
 
 import asyncio
-import time
-from collections import OrderedDict
 from typing import NamedTuple
 
-from memiml_app.store.base import TaskRef
+from cachetools import TTLCache
+
+from memiml_app.store.base import SWEEP_SECONDS, TaskRef
 from memiml_core.runtime.state import TaskState
 
-_IDLE_SECONDS, _SWEEP_SECONDS = 600, 30
+IDLE_SECONDS = 45
+"""How long a state stays without its revision being checked. That bounds what an erasure elsewhere leaves here."""
 
 
 class _Entry(NamedTuple):
     tag: str
     state: TaskState
     nbytes: int
-    used: float
 
 
 class StateCache:
     """Holds one state a task, and drops the least recently used first. Only the event loop touches it."""
 
     def __init__(self, budget: int) -> None:
-        self._budget = budget
-        self._entries: OrderedDict[TaskRef, _Entry] = OrderedDict()
-        self.nbytes = 0
+        self._entries = TTLCache[TaskRef, _Entry](budget, IDLE_SECONDS, getsizeof=lambda entry: entry.nbytes)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._entries.currsize)
 
     def get(self, ref: TaskRef, tag: str) -> TaskState | None:
         """The state, if it is of the revision and model that `tag` names."""
-        entry = self._entries.get(ref)
+        entry = self._entries.pop(ref, None)
         if entry is None or entry.tag != tag:
-            self.drop(ref)
             return None
-        self._entries[ref] = entry._replace(used=time.monotonic())
-        self._entries.move_to_end(ref)
+        self._entries[ref] = entry  # Starts its time afresh.
         return entry.state
 
     def put(self, ref: TaskRef, tag: str, state: TaskState) -> None:
         self.drop(ref)
-        entry = _Entry(tag, state, state.nbytes, time.monotonic())
-        if entry.nbytes <= self._budget:
-            self._entries[ref] = entry
-            self.nbytes += entry.nbytes
-            while self.nbytes > self._budget:
-                self.drop(next(iter(self._entries)))
+        if (nbytes := state.nbytes) <= self._entries.maxsize:
+            self._entries[ref] = _Entry(tag, state, nbytes)
 
     def drop(self, ref: TaskRef) -> None:
-        if entry := self._entries.pop(ref, None):
-            self.nbytes -= entry.nbytes
+        self._entries.pop(ref, None)
 
     async def sweep(self) -> None:
-        """Drops idle states for ever. A task that expired, or was erased through another replica, is one."""
+        """Frees idle states for ever. Left alone, the cache frees them only when it is next changed."""
         while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
-            oldest = time.monotonic() - _IDLE_SECONDS
-            for ref in [ref for ref, entry in self._entries.items() if entry.used < oldest]:
-                self.drop(ref)
+            await asyncio.sleep(SWEEP_SECONDS)
+            self._entries.expire()

@@ -1,9 +1,10 @@
 """Turns stored examples into features and states and back, as steps for the model thread."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from memiml_app.store.base import Record, Snapshot, Stored
+from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.runtime.learner import Features, Learner
 from memiml_core.runtime.state import TaskState
 from memiml_core.runtime.tensor_files import dump_with_checksum, load_if_intact
@@ -37,10 +38,21 @@ def encode(learner: Learner[Any], stored: Mapping[str, Stored]) -> Steps[Encoded
             features[id] = found
         yield None
     missing, fresh = [id for id in stored if id not in features], {}
-    for id, own in zip(missing, (yield from learner.encode_all([examples[id] for id in missing])), strict=True):
-        features[id], fresh[id] = own, dump_with_checksum(own, tags[id])
+    for id, encoded in zip(missing, (yield from learner.encode_all([examples[id] for id in missing])), strict=True):
+        features[id], fresh[id] = encoded, dump_with_checksum(encoded, tags[id])
         yield None
     return Encoded(list(examples.values()), [features[id] for id in stored], fresh)
+
+
+def check_and_encode(
+    learner: Learner[Any], rows: Sequence[Example], new: Mapping[str, Stored]
+) -> Steps[tuple[list[int], dict[str, bytes]]]:
+    """The rows that the model barely reads, and the features that the new examples lack."""
+    if isinstance(learner, ClassificationLearner):
+        stray = yield from learner.check_in_steps(rows)
+    else:
+        stray = learner.check(rows)
+    return stray, (yield from encode(learner, new)).fresh
 
 
 def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:

@@ -1,6 +1,7 @@
 """Runs all model work on one thread, a step at a time, batching forward passes across requests and tenants."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections import Counter
@@ -14,16 +15,21 @@ import torch
 
 from memiml_app.errors import BusyError
 from memiml_app.telemetry.metrics import Metrics
-from memiml_core.types.steps import Call, Steps, choose_batch, merge, share_out
+from memiml_core.types.steps import Call, Steps, choose_batch, in_parts, merge, share_out
 
 T = TypeVar("T")
 
 _TURN_SECONDS, _SHORT_SECONDS = 0.005, 0.02
 _PATIENCE, _LONGEST_WAIT = 8.0, 0.5
+_CROWDED_SECONDS, _PARTS = 5.0, 4
+"""For this long after a job had to wait for another, large forward passes are made in this many parts."""
+
+ADMITTED = 0
+"""The load of a job that continues a request which was already let in. It is never refused."""
 
 
 def batch_cost_on(device: torch.device) -> int:
-    """On two cores, about a tenth of a second: the longest that a short request waits for a turn."""
+    """On two cores, about a tenth of a second."""
     return 1536 if device.type == "cpu" else 100_000
 
 
@@ -46,7 +52,8 @@ class Scheduler:
     def __init__(self, capacity: int, metrics: Metrics, batch_cost: int) -> None:
         self._capacity, self._metrics, self._batch_cost = capacity, metrics, batch_cost
         self._jobs: list[_Job] = []
-        self._places = Counter[str]()
+        self._light, self._heavy = Counter[str](), Counter[str]()
+        self._crowded_until = 0.0
         self._usage: dict[str, float] = {}
         self._changed = threading.Condition()
         self._closed = False
@@ -57,24 +64,33 @@ class Scheduler:
     @property
     def load(self) -> int:
         with self._changed:
-            return self._places.total()
+            return self._light.total() + self._heavy.total()
 
     def submit(self, tenant: str, steps: Steps[T], load: int = 1) -> "asyncio.Future[T]":
-        """Queues a job that takes `load` places. Cancelling the result frees them.
-
-        A full queue still admits a tenant who holds less than an equal share of it.
-        """
+        """Queues a job that takes `load` places. Cancelling the result frees them."""
         with self._changed:
-            own = self._places[tenant]
-            if own and self._places.total() + load > self._capacity < (own + load) * len(self._places):
-                raise BusyError("The service is busy. Try again after the seconds in Retry-After.")
-            job = _Job(steps, tenant, load, time.perf_counter())
+            self.check_room(tenant, load)
+            job = _Job(in_parts(steps, self._largest_call), tenant, load, time.perf_counter())
+            level = min(self._usage.values(), default=0.0)
+            if long := [j for j in self._jobs if j.spent > _SHORT_SECONDS and not j.outcome.done()]:
+                self._crowded_until = job.due + _CROWDED_SECONDS
+                # A tenant who has just come is ahead by one short job, or each step of it would wait for a long turn.
+                level = min(self._usage[j.tenant] for j in long) - _SHORT_SECONDS
             self._jobs.append(job)
-            self._places[tenant] += load
-            self._usage.setdefault(tenant, min(self._usage.values(), default=0.0))
+            self._usage.setdefault(tenant, level)
+            if load:
+                self._places_for(load)[tenant] += load
             self._changed.notify()
             job.outcome.add_done_callback(lambda _: self._release(tenant, load))
         return asyncio.wrap_future(job.outcome)
+
+    def check_room(self, tenant: str, load: int = 1) -> None:
+        """A full queue still admits a tenant who holds less than an equal share of it."""
+        with self._changed:
+            places = self._places_for(load)
+            held = places[tenant]
+            if load and held and places.total() + load > self._capacity < (held + load) * len(places):
+                raise BusyError("The service is busy. Try again after the seconds in Retry-After.")
 
     def close(self) -> None:
         with self._changed:
@@ -84,9 +100,17 @@ class Scheduler:
         for job in self._jobs:
             job.outcome.cancel()
 
+    def _places_for(self, load: int) -> Counter[str]:
+        """Jobs of one place have a queue of their own, which replies and large answers cannot fill."""
+        return self._light if load <= 1 else self._heavy
+
+    def _largest_call(self) -> int:
+        return self._batch_cost // _PARTS if time.perf_counter() < self._crowded_until else sys.maxsize
+
     def _release(self, tenant: str, load: int) -> None:
         with self._changed:
-            self._places -= Counter({tenant: load})
+            places = self._places_for(load)
+            places -= Counter({tenant: load})
 
     def _work(self) -> None:
         while jobs := self._neediest_first():
@@ -111,6 +135,10 @@ class Scheduler:
                 if not job.has_started and time.perf_counter() < started + 2 * _TURN_SECONDS:
                     self._advance(job, None)
             waiting = [(job, job.wanted) for job in jobs if job.wanted]
+            if waiting[0][0].spent <= _SHORT_SECONDS:
+                # A short job shares a pass with others' small calls, but does not wait for a long job's large one.
+                small = max(waiting[0][1].cost, self._batch_cost // _PARTS**2)
+                waiting = [(job, call) for job, call in waiting if job.spent <= _SHORT_SECONDS or call.cost <= small]
             batch = [waiting[index] for index in choose_batch([call for _, call in waiting], self._batch_cost)]
             costs = {job: max(1, call.cost) for job, call in batch}
             self._metrics.batch_size.observe(sum(len(call.items) for _, call in batch))
@@ -134,8 +162,8 @@ class Scheduler:
                 self._finish(batch[0][0], error=error)
                 return
         else:
-            for (job, _), own in zip(batch, results, strict=True):
-                self._advance(job, own)
+            for (job, _), share in zip(batch, results, strict=True):
+                self._advance(job, share)
             return
         # Only the job that caused the failure should suffer it. By here the failed batch's memory is free again.
         for entry in batch:

@@ -1,18 +1,22 @@
 """Finds a task's adapted state: in the cache, else in the store, else by adapting again."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from memiml_app.errors import NotFoundError, StoreError
-from memiml_app.service import derived
+from memiml_app.service import changes, derived
 from memiml_app.service.cache import StateCache
 from memiml_app.service.catalogue import Catalogue
-from memiml_app.service.scheduler import Scheduler
-from memiml_app.store.base import Record, Store, TaskRef
+from memiml_app.service.scheduler import ADMITTED, Scheduler
+from memiml_app.store.base import Change, Record, Snapshot, Store, TaskRef
+from memiml_app.store.large_reads import LargeReads
 from memiml_app.telemetry.metrics import Metrics
 from memiml_core.runtime.learner import Learner
 from memiml_core.runtime.state import TaskState
+from memiml_core.types.labels import clean_label, merged_spellings
 
 T = TypeVar("T")
 
@@ -28,7 +32,7 @@ class States:
         self, store: Store, catalogue: Catalogue, scheduler: Scheduler, cache: StateCache, metrics: Metrics
     ) -> None:
         self._store, self._catalogue, self._scheduler, self.cache = store, catalogue, scheduler, cache
-        self._metrics = metrics
+        self._metrics, self.reads = metrics, LargeReads(store)
         self._loading: dict[TaskRef, tuple[str, asyncio.Task[Adapted]]] = {}
         metrics.cache_bytes.set_function(lambda: cache.nbytes)
 
@@ -46,6 +50,33 @@ class States:
         # Requests share the loading, so one that is cancelled must not cancel it.
         return await asyncio.shield(self._loading[ref][1])
 
+    async def record(self, ref: TaskRef) -> Record | None:
+        found = await self._store.get(ref)
+        return found and await self.upgraded(ref, found)
+
+    async def upgraded(self, ref: TaskRef, record: Record) -> Record:
+        """Merges the labels that an older version kept apart, though they differ only invisibly."""
+        if (joined := "".join(record.labels)).isascii() and joined.isprintable():
+            return record
+        names = merged_spellings(record.labels)
+        if all(old == new for old, new in names.items()):
+            return record
+        with suppress(StoreError, NotFoundError):  # A full store can still be read.
+            async with self.whole(ref, record, "upgrade") as snapshot:
+                names = {clean_label(old): new for old, new in merged_spellings(snapshot.record.labels).items()}
+                change = await self._scheduler.submit(ref.tenant, changes.renaming(snapshot, names), ADMITTED)
+                merged = change.record.model_copy(update={"expires_at": snapshot.record.expires_at})
+                await self._store.commit(ref, snapshot.record, Change(merged, change.put))
+            return await self.record(ref) or record
+        return record
+
+    @asynccontextmanager
+    async def whole(self, ref: TaskRef, record: Record, purpose: str) -> AsyncIterator[Snapshot]:
+        """A snapshot. It is read only if the queue has room, and a large task waits for its turn."""
+        self._scheduler.check_room(ref.tenant)
+        async with self.reads.hold(ref, record, purpose, partial(self._store.snapshot, ref)) as snapshot:
+            yield self.existing(ref, snapshot)
+
     def existing(self, ref: TaskRef, found: T | None) -> T:
         if found is None:
             self.forget(ref)
@@ -59,14 +90,16 @@ class States:
 
     async def _load(self, ref: TaskRef, record: Record, learner: Learner[Any]) -> Adapted:
         try:
+            record = await self.upgraded(ref, record)
             blob, is_current = await self._store.load_state(ref), True
             state = await self._scheduler.submit(ref.tenant, derived.restore(learner, record, blob)) if blob else None
             if state is None:
-                snapshot = self.existing(ref, await self._store.snapshot(ref))
-                record = snapshot.record
-                learner = await self._catalogue.learner(record.kind, record.model)
-                with self._metrics.adaptation.time():
-                    state, blob, features = await self._scheduler.submit(ref.tenant, derived.rebuild(learner, snapshot))
+                async with self.whole(ref, record, "adapt") as snapshot:
+                    record = snapshot.record
+                    learner = await self._catalogue.learner(record.kind, record.model)
+                    with self._metrics.adaptation.time():
+                        steps = derived.rebuild(learner, snapshot)
+                        state, blob, features = await self._scheduler.submit(ref.tenant, steps)
                 with suppress(StoreError):  # A full store can still be predicted from.
                     is_current = await self._store.save_derived(ref, record.revision, blob, features)
         finally:

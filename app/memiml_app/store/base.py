@@ -16,6 +16,10 @@ from pydantic import Field
 from memiml_core.types.config import Frozen
 from memiml_core.types.examples import Kind
 
+PAGE_BYTES = 4 * 2**20
+SWEEP_SECONDS = 5
+"""How often a store erases expired tasks, and clears erased text from its logs."""
+
 
 class TaskRef(NamedTuple):
     tenant: str
@@ -27,18 +31,26 @@ class Record(Frozen):
     kind: Kind
     model: str | None = None
     """None follows the service's default for the kind."""
-    revision: str = Field(default_factory=lambda: f"{secrets.token_hex(8)}-0")
-    """A random epoch and a counter. A task made again gets a new epoch, so no revision comes twice."""
+    revision: str = Field(default_factory=lambda: f"{secrets.token_hex(16)}-0")
+    """The task's `birth`, 16 digits drawn for this revision, and a counter.
+
+    A counter alone would come twice once a backup is restored. Revisions that 0.2.0 wrote lack the middle part.
+    """
     total: int = 0
     labels: dict[str, int] = Field(default_factory=dict)
     ttl_seconds: int | None = None
     expires_at: float | None = None
 
+    @property
+    def birth(self) -> str:
+        """Tells this task from an earlier or later one with the same id."""
+        return self.revision[:16]
+
     def written(self, changed: bool, **fields: Any) -> "Record":
         """The record after a write. Any write restarts the expiry; one that `changed` answers is a new revision."""
-        epoch, _, counter = self.revision.partition("-")
+        following = f"{self.birth}{secrets.token_hex(8)}-{int(self.revision.partition('-')[2]) + 1}"
         ttl = fields.get("ttl_seconds", self.ttl_seconds)
-        fields |= {"revision": f"{epoch}-{int(counter) + changed}", "expires_at": ttl and time.time() + ttl}
+        fields |= {"revision": following if changed else self.revision, "expires_at": ttl and time.time() + ttl}
         return self.model_copy(update=fields)
 
 
@@ -86,7 +98,7 @@ class Store(ABC):
 
     @abstractmethod
     async def examples(self, ref: TaskRef, after: str, limit: int) -> dict[str, str]:
-        """The next examples' JSON, in the order of their ids."""
+        """The next examples' JSON, in the order of their ids. Given two, it stops once they reach `PAGE_BYTES`."""
 
     @abstractmethod
     async def tasks(self, tenant: str, after: str, limit: int) -> dict[str, Record]:

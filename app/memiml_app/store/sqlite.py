@@ -1,39 +1,21 @@
 """The embedded store: one SQLite file, which several processes on a machine can share."""
 
 import asyncio
-import json
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from memiml_app.errors import StoreError
-from memiml_app.store.base import Change, Record, Snapshot, Store, Stored, TaskRef
+from memiml_app.store import sqlite_schema
+from memiml_app.store.base import PAGE_BYTES, SWEEP_SECONDS, Change, Record, Snapshot, Store, Stored, TaskRef
 
 T = TypeVar("T")
 
-FORMAT = 1
-_SWEEP_SECONDS = 30
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS tasks (
-    tenant TEXT NOT NULL, task TEXT NOT NULL, record TEXT NOT NULL, expires_at REAL, PRIMARY KEY (tenant, task)
-);
-CREATE INDEX IF NOT EXISTS expiring ON tasks (expires_at) WHERE expires_at IS NOT NULL;
-CREATE TABLE IF NOT EXISTS examples (
-    tenant TEXT NOT NULL, task TEXT NOT NULL, id TEXT NOT NULL, example TEXT NOT NULL, features BLOB,
-    PRIMARY KEY (tenant, task, id), FOREIGN KEY (tenant, task) REFERENCES tasks ON DELETE CASCADE
-);
-CREATE TABLE IF NOT EXISTS states (
-    tenant TEXT NOT NULL, task TEXT NOT NULL, state BLOB NOT NULL,
-    PRIMARY KEY (tenant, task), FOREIGN KEY (tenant, task) REFERENCES tasks ON DELETE CASCADE
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+_BUSY_MILLISECONDS = 10_000
 _TASK = "tenant = ? AND task = ?"
 _LIVE = "(expires_at IS NULL OR expires_at > ?)"
 
@@ -44,7 +26,9 @@ class _ThreadedConnection:
     def __init__(self, path: Path, begin: str) -> None:
         self._begin, self.has_failed = begin, False
         self._thread = ThreadPoolExecutor(1, "sqlite")
-        self.connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+        self.connection = sqlite3.connect(
+            path, timeout=_BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False
+        )
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
             self.connection.execute(f"PRAGMA {pragma}")
 
@@ -53,9 +37,8 @@ class _ThreadedConnection:
             with self.connection as db:
                 db.execute(self._begin)
                 result = work(db)
-            if erases and result:
-                # `secure_delete` zeroes the pages, but the log still holds their older copies.
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if erases:
+                self._empty_log()
             return result
 
         try:
@@ -63,6 +46,16 @@ class _ThreadedConnection:
         except sqlite3.Error as error:
             self.has_failed = True
             raise _failure(error) from error
+
+    def _empty_log(self) -> None:
+        """`secure_delete` zeroes pages, but the log still holds their older copies.
+
+        A long reader, such as a backup, needs those. Waiting for it would hold up all writes, so the sweep retries.
+        """
+        self.connection.execute("PRAGMA busy_timeout = 100")
+        with suppress(sqlite3.OperationalError):  # The disk may be full. The write itself has succeeded.
+            self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.connection.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -78,9 +71,7 @@ class SqliteStore(Store):
             if not path.exists():
                 path.touch(mode=0o600)
             self._writes = _ThreadedConnection(path, "BEGIN IMMEDIATE")
-            if (found := self._writes.connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-                raise StoreError(f"{path} has format {found}; this MemIML reads {FORMAT}. Upgrade it.")
-            self._writes.connection.executescript(_SCHEMA)
+            sqlite_schema.prepare(self._writes.connection, str(path))
             self._reads = _ThreadedConnection(path, "BEGIN")
             self._records = sqlite3.connect(path, timeout=1, isolation_level=None)
         except (OSError, sqlite3.Error) as error:
@@ -103,13 +94,14 @@ class SqliteStore(Store):
             elif expected.revision != change.record.revision:
                 db.execute(f"DELETE FROM states WHERE {_TASK}", ref)
             db.execute(
-                "INSERT INTO tasks VALUES (?, ?, ?, ?) "
-                "ON CONFLICT DO UPDATE SET record = excluded.record, expires_at = excluded.expires_at",
+                "INSERT INTO tasks (tenant, task, record, expires_at) VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (tenant, task) DO UPDATE SET record = excluded.record, expires_at = excluded.expires_at",
                 (*ref, change.record.model_dump_json(), change.record.expires_at),
             )
             db.executemany(f"DELETE FROM examples WHERE {_TASK} AND id = ?", ((*ref, id) for id in change.delete))
             db.executemany(
-                "REPLACE INTO examples VALUES (?, ?, ?, ?, ?)", ((*ref, i, *s) for i, s in change.put.items())
+                "REPLACE INTO examples (tenant, task, id, bytes, example, features) VALUES (?, ?, ?, ?, ?, ?)",
+                ((*ref, id, len(row.example.encode()), *row) for id, row in change.put.items()),
             )
             return True
 
@@ -120,10 +112,13 @@ class SqliteStore(Store):
         return await self._writes.transact(lambda db: db.execute(query, (*ref, time.time())).rowcount > 0, erases=True)
 
     async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
-        among = "AND id IN (SELECT value FROM json_each(?))"
-        return await self._reads.transact(
-            lambda db: _stored(db, ref, among, json.dumps(ids)) if _record(db, ref) else {}
-        )
+        def work(db: sqlite3.Connection) -> dict[str, Stored]:
+            found: dict[str, Stored] = {}
+            for id in ids if _record(db, ref) else ():
+                found |= _stored(db, ref, "AND id = ?", id)
+            return found
+
+        return await self._reads.transact(work)
 
     async def snapshot(self, ref: TaskRef) -> Snapshot | None:
         def work(db: sqlite3.Connection) -> Snapshot | None:
@@ -133,10 +128,18 @@ class SqliteStore(Store):
         return await self._reads.transact(work)
 
     async def examples(self, ref: TaskRef, after: str, limit: int) -> dict[str, str]:
-        query = f"SELECT id, example FROM examples WHERE {_TASK} AND id > ? ORDER BY id LIMIT ?"
-        return await self._reads.transact(
-            lambda db: dict(db.execute(query, (*ref, after, limit))) if _record(db, ref) else {}
-        )
+        query = f"SELECT id, example, bytes FROM examples WHERE {_TASK} AND id > ? ORDER BY id LIMIT ?"
+
+        def work(db: sqlite3.Connection) -> dict[str, str]:
+            page, room = {}, PAGE_BYTES
+            with closing(db.execute(query, (*ref, after, limit))) as rows:
+                for id, example, size in rows if _record(db, ref) else ():
+                    page[id], room = example, room - size
+                    if room <= 0 and len(page) > 1:
+                        break
+            return page
+
+        return await self._reads.transact(work)
 
     async def tasks(self, tenant: str, after: str, limit: int) -> dict[str, Record]:
         query = f"SELECT task, record FROM tasks WHERE tenant = ? AND task > ? AND {_LIVE} ORDER BY task LIMIT ?"
@@ -147,10 +150,10 @@ class SqliteStore(Store):
         return await self._number(f"SELECT count(*) FROM tasks WHERE tenant = ? AND {_LIVE}", tenant, time.time())
 
     async def size(self, ref: TaskRef) -> int:
-        return await self._number(f"SELECT total(length(CAST(example AS BLOB))) FROM examples WHERE {_TASK}", *ref)
+        return await self._number(f"SELECT total(bytes) FROM examples WHERE {_TASK}", *ref)
 
     async def load_state(self, ref: TaskRef) -> bytes | None:
-        query = f"SELECT state FROM states NATURAL JOIN tasks WHERE {_TASK} AND {_LIVE}"
+        query = f"SELECT state FROM states JOIN tasks USING (tenant, task) WHERE {_TASK} AND {_LIVE}"
         row = await self._reads.transact(lambda db: db.execute(query, (*ref, time.time())).fetchone())
         return row[0] if row else None
 
@@ -158,7 +161,7 @@ class SqliteStore(Store):
         def work(db: sqlite3.Connection) -> bool:
             if not (record := _record(db, ref)) or record.revision != revision:
                 return False
-            db.execute("REPLACE INTO states VALUES (?, ?, ?)", (*ref, state))
+            db.execute("REPLACE INTO states (tenant, task, state) VALUES (?, ?, ?)", (*ref, state))
             rows = ((blob, *ref, id) for id, blob in features.items())
             db.executemany(f"UPDATE examples SET features = ? WHERE {_TASK} AND id = ?", rows)
             return True
@@ -185,12 +188,12 @@ class SqliteStore(Store):
         return int(await self._reads.transact(lambda db: db.execute(query, values).fetchone()[0]))
 
     async def _sweep(self) -> None:
-        """Erases expired tasks, which reads already ignore."""
+        """Erases expired tasks, which reads already ignore. Then empties the log, whichever process wrote to it."""
         query = "DELETE FROM tasks WHERE expires_at <= ?"
         while True:
             with suppress(StoreError):
                 await self._writes.transact(lambda db: db.execute(query, (time.time(),)).rowcount, erases=True)
-            await asyncio.sleep(_SWEEP_SECONDS)
+            await asyncio.sleep(SWEEP_SECONDS)
 
 
 def _failure(error: sqlite3.Error) -> StoreError:

@@ -36,7 +36,8 @@ def test_a_task_past_its_bytes_takes_no_more(shared_api, monkeypatch):
 
 
 def test_a_tenants_bodies_in_hand_are_bounded(shared_api, monkeypatch):
-    monkeypatch.setattr(limits, "BODY_BYTES_AT_ONCE", 1000)
+    monkeypatch.setattr(limits, "BODY_BYTES_AT_ONCE", 500)
+    monkeypatch.setattr(limits, "SMALL_BODY_BYTES", 500)
     for count, status in [(9, 200), (30, 429), (9, 200)]:
         assert shared_api.post("/tasks/held/support", json={"examples": reviews(count)}).status_code == status
 

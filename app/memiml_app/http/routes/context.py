@@ -1,7 +1,7 @@
 """What a route is given about its request."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Request, Response
@@ -25,32 +25,39 @@ _MEANINGS = {
     401: "A missing or unknown key.",
     403: "More than a predict-only key may do; or without keys, a Host or Origin that is not this machine.",
     404: "No such task, example or label.",
-    409: "The wrong kind of task, or nothing to predict from yet.",
+    408: "The body stopped arriving.",
+    409: "The wrong kind of task, nothing to predict from yet, or a task that went during a write.",
     413: "Past a size limit.",
     422: "An invalid or unknown field.",
     429: "Busy. See Retry-After.",
     503: "The store is down, or a model could not be loaded.",
 }
 REFUSALS: dict[int | str, dict[str, Any]] = {s: {"model": Problem, "description": d} for s, d in _MEANINGS.items()}
-# The gate checks keys. This only puts the scheme in the OpenAPI schema.
+# `AuthMiddleware` checks keys. This only puts the scheme in the OpenAPI schema.
 BEARER = Depends(HTTPBearer(auto_error=False))
+
+
+def check_marks(body: bytes) -> bytes:
+    if len(body) > limits.JSON_MARKS and sum(map(body.count, (b",", b"[", b"{"))) > limits.JSON_MARKS:
+        problem = f"The body has over {limits.JSON_MARKS:,} commas and brackets. Send it in several requests."
+        raise BodyRefusedError(TooLargeError(problem))
+    return body
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        # This parser stops at 200 levels of nesting. Its cache of strings would keep users' text.
+        return from_json(body.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
+    except ValueError as error:
+        raise BodyRefusedError(InvalidInputError(f"{NOT_JSON} This one has a fault: {error}.")) from None
 
 
 class _BoundedRequest(Request):
     async def body(self) -> bytes:
-        body = await super().body()
-        if len(body) > limits.JSON_MARKS and sum(map(body.count, (b",", b"[", b"{"))) > limits.JSON_MARKS:
-            problem = f"The body has over {limits.JSON_MARKS:,} commas and brackets. Send it in several requests."
-            raise BodyRefusedError(TooLargeError(problem))
-        return body
+        return check_marks(await super().body())
 
     async def json(self) -> Any:
-        body = await self.body()
-        try:
-            # This parser stops at 200 levels of nesting. Its cache of strings would keep users' text.
-            return from_json(body.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
-        except ValueError as error:
-            raise BodyRefusedError(InvalidInputError(f"{NOT_JSON} This one has a fault: {error}.")) from None
+        return parse_json(await self.body())
 
 
 class Route(APIRoute):
@@ -68,16 +75,21 @@ class Route(APIRoute):
         return handler
 
 
-async def unless_abandoned(request: Request, work: "asyncio.Future[T]") -> T:
-    """The work's result. It is cancelled if the client leaves first."""
-    # With the body read, only a disconnection can come.
-    left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+async def unless_abandoned(request: Request, job: Awaitable[T]) -> T:
+    """The job's result. It is cancelled if the client leaves first."""
+
+    async def leaving() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    work, left = asyncio.ensure_future(job), asyncio.create_task(leaving())
     try:
         await asyncio.wait([work, left], return_when=asyncio.FIRST_COMPLETED)
     finally:
         left.cancel()
         abandoned = work.cancel()
     if abandoned:
+        await left  # Raises if it ended by a refused body.
         raise ClientDisconnect
     return work.result()
 

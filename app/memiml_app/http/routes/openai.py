@@ -28,9 +28,16 @@ class TextPart(BaseModel):
     text: _Content
 
 
+class RefusalPart(BaseModel):
+    """What an assistant said in declining, which is part of the conversation like any other line."""
+
+    type: Literal["refusal"]
+    text: _Content = Field(alias="refusal")
+
+
 class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: _Content | Annotated[list[TextPart], Field(fail_fast=True)] | None = None
+    content: _Content | Annotated[list[TextPart | RefusalPart], Field(fail_fast=True)] | None = None
 
     @property
     def text(self) -> str:

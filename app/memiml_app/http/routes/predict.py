@@ -6,11 +6,15 @@ from fastapi import APIRouter, Request, Response
 
 from memiml_app import limits
 from memiml_app.errors import ForbiddenError, TooLargeError
+from memiml_app.http.answers import answer_load, labels_as_json
 from memiml_app.http.auth import PREDICT_ONLY
 from memiml_app.http.replying import ReplyJob, reply_load
 from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, unless_abandoned
 from memiml_app.http.schemas import PredictRequest, PredictResponse
 from memiml_app.service import derived
+from memiml_app.service.assembly import Service
+from memiml_app.service.scheduler import ADMITTED
+from memiml_app.store.base import Record, TaskRef
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.report import cross_validate
 from memiml_core.types.errors import TaskConflictError
@@ -32,27 +36,43 @@ async def predict(request: Request, app: App, ref: Task, body: PredictRequest) -
             task=ref.task, revision=task.record.revision, model=task.learner.name, predictions=predictions
         )
 
+    is_dialogue = task.record.kind == "dialogue"
+    if is_dialogue and options.top_k:
+        raise TaskConflictError("This is a dialogue task: `top_k` is only for labels.")
     if body.stream:
         return ReplyJob(app.scheduler, ref.tenant, task, queries[0], options).stream(
             "/tasks",
             lambda number, text: {"index": number, "delta": text},
             lambda completion: [response([completion.prediction]).model_dump()],
         )
-    is_dialogue = task.record.kind == "dialogue"
+    if isinstance(task.learner, ClassificationLearner) and len(queries) > 1:
+        load = answer_load(task.learner, task.state, len(queries), options)
+        steps = labels_as_json(task.learner, task.state, queries, options)
+        listed = await unless_abandoned(request, app.scheduler.submit(ref.tenant, steps, load))
+        opening = response([]).model_dump_json().encode().removesuffix(b"[]}")
+        return Response(b"%b%b}" % (opening, listed), media_type="application/json")
     if is_dialogue and len(queries) > limits.REPLIES_PER_REQUEST:
         raise TooLargeError(f"texts: a dialogue task answers at most {limits.REPLIES_PER_REQUEST} in one request.")
     load = reply_load(len(queries), options) if is_dialogue else 1
     work = app.scheduler.submit(ref.tenant, task.learner.answer(task.state, queries, options), load)
     # Watching the connection costs more than one label is worth.
-    return response(await (unless_abandoned(request, work) if is_dialogue or len(queries) > 1 else work))
+    return response(await (unless_abandoned(request, work) if is_dialogue else work))
 
 
 @router.get("/{id}/report")
-async def report(app: App, ref: Task) -> Report:
+async def report(request: Request, app: App, ref: Task) -> Report:
     """Cross-validated accuracy, confusions, and examples that look mislabelled or contradict each other."""
-    record, stored = app.states.existing(ref, await app.store.snapshot(ref))
-    learner = await app.catalogue.learner(record.kind, record.model)
-    if not isinstance(learner, ClassificationLearner):
-        raise TaskConflictError("A dialogue task has no labels to report on.")
-    examples, features, _ = await app.scheduler.submit(ref.tenant, derived.encode(learner, stored))
-    return await app.scheduler.submit(ref.tenant, cross_validate(learner, examples, features))
+    return await unless_abandoned(request, _report(app, ref))
+
+
+async def _report(app: Service, ref: TaskRef) -> Report:
+    async def classifier(record: Record) -> ClassificationLearner:
+        if not isinstance(learner := await app.catalogue.learner(record.kind, record.model), ClassificationLearner):
+            raise TaskConflictError("A dialogue task has no labels to report on.")
+        return learner
+
+    await classifier(record := app.states.existing(ref, await app.states.record(ref)))
+    async with app.states.whole(ref, record, "report") as snapshot:
+        learner = await classifier(snapshot.record)  # The task may have changed while this waited for its turn.
+        examples, features, _ = await app.scheduler.submit(ref.tenant, derived.encode(learner, snapshot.examples))
+        return await app.scheduler.submit(ref.tenant, cross_validate(learner, examples, features), ADMITTED)

@@ -1,0 +1,207 @@
+"""The connections to a Redis or a Redis Cluster: opening them, and riding out failovers and moving slots."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from pydantic import TypeAdapter
+from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import (
+    AuthenticationError,
+    ClusterError,
+    NoPermissionError,
+    OutOfMemoryError,
+    ReadOnlyError,
+    RedisClusterException,
+    RedisError,
+    ResponseError,
+    TryAgainError,
+)
+
+from memiml_app.errors import StoreError
+
+T = TypeVar("T")
+Argument = str | bytes | int
+
+OLDEST_REDIS = 7
+TIMEOUT_SECONDS = 5
+_CONNECTIONS = 64
+_RECONNECTIONS = 3
+_TOO_OLD = "MemIML needs Redis {} or newer. Upgrade it, or leave out --redis-url to use SQLite."
+_CURES: dict[type[Exception], str] = {
+    AuthenticationError: "Check the user and password in --redis-url.",
+    NoPermissionError: "Give its user the rights `~memiml:* +@all -@dangerous`.",
+    OutOfMemoryError: "It is full. Delete tasks, or raise its `maxmemory`.",
+    ReadOnlyError: "It is a read-only replica. Point --redis-url at the primary.",
+}
+
+
+class ForbiddenCommandError(StoreError):
+    """Redis does not let this user run an administrative command, or has it switched off."""
+
+
+class RedisLink:
+    def __init__(self, client: Redis | RedisCluster) -> None:
+        self._client: Any = client
+        # The clients' own pools fail when they run out, instead of waiting.
+        self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._standbys: dict[str, int] = {}
+
+    @classmethod
+    async def open(cls, url: str) -> "RedisLink":
+        """For a cluster, the URL may name any of its nodes."""
+        options: dict[str, Any] = {
+            "max_connections": 2 * _CONNECTIONS,
+            "socket_timeout": TIMEOUT_SECONDS,
+            "socket_connect_timeout": TIMEOUT_SECONDS,
+            # A write whose reply was lost may have been applied, so it is never sent again.
+            "retry": Retry(NoBackoff(), 0),
+        }
+        try:
+            link = cls(client := Redis.from_url(url := with_tls_scheme(url), **options))
+            client.connection_pool.make_connection()  # type: ignore[no-untyped-call]  # Rejects unknown options.
+        except (ValueError, TypeError, RedisError):
+            raise StoreError(
+                "--redis-url must look like redis://[:password@]host:6379/0, or rediss://... for TLS. After a `?` it "
+                "takes only redis-py's connection options, such as ssl_ca_certs."
+            ) from None
+
+        async def greet(redis: Any) -> None:
+            try:
+                hello = await redis.execute_command("HELLO")
+            except ResponseError as error:
+                if "unknown command" not in str(error):
+                    raise
+                raise StoreError(_TOO_OLD.format(OLDEST_REDIS)) from None
+            hello = hello if isinstance(hello, dict) else dict(zip(hello[::2], hello[1::2], strict=True))
+            if int(hello[b"version"].partition(b".")[0]) < OLDEST_REDIS:
+                raise StoreError(_TOO_OLD.format(OLDEST_REDIS))
+            if hello[b"mode"] == b"cluster":
+                await redis.aclose()
+                link._client = await RedisCluster.from_url(url, **options).initialize()
+            elif hello.get(b"role") != b"master":
+                raise ReadOnlyError
+
+        try:
+            await link.run(greet)
+        except StoreError:
+            await link.close()
+            raise
+        return link
+
+    @property
+    def is_cluster(self) -> bool:
+        return isinstance(self._client, RedisCluster)
+
+    def nodes(self, primaries_only: bool = False) -> list[str]:
+        """The servers' names. A lone server's is empty."""
+        if not self.is_cluster:
+            return [""]
+        return [node.name for node in (self._client.get_primaries() if primaries_only else self._client.get_nodes())]
+
+    async def run(self, work: Callable[[Any], Awaitable[T]]) -> T:
+        """Runs `work` on the client. It is repeated only after an answer which says that nothing was applied."""
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                await self._connections.acquire()
+            try:
+                return await self._until_accepted(work)
+            finally:
+                self._connections.release()
+        except (RedisError, RedisClusterException, OSError) as error:
+            # Redis's own messages can quote a command's arguments, and those hold users' text.
+            cure = _CURES.get(type(error), "Check it and --redis-url, then retry.")
+            raise StoreError(f"Redis failed ({type(error).__name__}). {cure}") from None
+
+    async def script(self, source: str, keys: Sequence[str], *arguments: Argument) -> Any:
+        return await self.run(lambda redis: redis.eval(source, len(keys), *keys, *arguments))
+
+    async def replicated(self, source: str, keys: Sequence[str], *arguments: Argument) -> Any:
+        """Runs a script, and waits until every standby has its writes, since a failover may promote any of them."""
+
+        async def primary(redis: Any) -> str:
+            return str((await redis.initialize()).get_node_from_key(keys[0]).name)
+
+        node = await self.run(primary) if self.is_cluster and any(self._standbys.values()) else ""
+        if not (wanted := self._standbys.get(node)):
+            return await self.script(source, keys, *arguments)
+
+        def write(redis: Any) -> Any:
+            # WAIT covers the writes of its own connection, and a pipeline keeps to one.
+            commands = redis.pipeline(transaction=False)
+            commands.execute_command("EVAL", source, len(keys), *keys, *arguments, **self._target(node))
+            commands.execute_command("WAIT", wanted, int(400 * TIMEOUT_SECONDS), **self._target(node))
+            return commands.execute()
+
+        result, confirmed = await self.run(write)
+        if confirmed < wanted and confirmed < await self.count_standbys(node):
+            raise StoreError("A Redis replica did not confirm the write. Check it, then retry.")
+        return result
+
+    async def on_node(self, node: str, *command: Argument) -> Any:
+        async def work(redis: Any) -> Any:
+            await redis.initialize()  # A cluster's client learns here of nodes that have come or gone.
+            return await redis.execute_command(*command, **self._target(node))
+
+        return await self.run(work)
+
+    async def administer(self, node: str, *command: Argument) -> Any:
+        """Runs a command that a managed Redis may forbid."""
+
+        async def work(redis: Any) -> Any:
+            try:
+                return await redis.execute_command(*command, **self._target(node))
+            except ResponseError as error:
+                if isinstance(error, NoPermissionError) or any(s in str(error) for s in ("unknown", "not allowed")):
+                    raise ForbiddenCommandError(f"Redis forbids {command[0]!s}.") from None
+                raise
+
+        return await self.run(work)
+
+    async def count_standbys(self, node: str) -> int:
+        """Notes how many replicas follow a primary, for `replicated` to wait for."""
+        info = await self.administer(node, "INFO", "replication")
+        states = (info[f"slave{number}"]["state"] for number in range(info.get("connected_slaves", 0)))
+        self._standbys[node] = sum(state == "online" for state in states)
+        return self._standbys[node]
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    def _target(self, node: str) -> dict[str, Any]:
+        if not self.is_cluster:
+            return {}
+        if (found := self._client.get_node(node_name=node)) is None:
+            raise RedisClusterException("The node has left the cluster.")
+        return {"target_nodes": found}
+
+    async def _until_accepted(self, work: Callable[[Any], Awaitable[T]]) -> T:
+        deadline, reconnections = time.monotonic() + TIMEOUT_SECONDS, 0
+        while True:
+            try:
+                return await work(self._client)
+            except ReadOnlyError:
+                # After a failover the address leads to the new primary, but open connections lead to the old one.
+                if (reconnections := reconnections + 1) > _RECONNECTIONS:
+                    raise
+                if not self.is_cluster:  # A cluster's client finds the new primary by itself.
+                    await self._client.connection_pool.disconnect(inuse_connections=False)
+            except (TryAgainError, ClusterError) as error:
+                # A slot is being moved. A bare ClusterError is the client giving up on such redirections.
+                if type(error) not in (TryAgainError, ClusterError) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.05)
+
+
+def with_tls_scheme(url: str) -> str:
+    """Hosts often give `redis://...?ssl=true`, which redis-py spells `rediss://...`."""
+    query = dict(parse_qsl(urlsplit(url).query))
+    if "ssl" not in query:
+        return url
+    scheme, _, rest = url.partition("?")[0].partition("://")
+    scheme = "rediss" if TypeAdapter(bool).validate_python(query.pop("ssl")) else scheme
+    return f"{scheme}://{rest}?{urlencode(query)}".removesuffix("?")

@@ -1,0 +1,104 @@
+"""What the Redis servers must do besides holding keys: keep acknowledged writes, and let go of erased text."""
+
+import logging
+import math
+import time
+from contextlib import suppress
+from typing import Any
+
+from memiml_app.errors import StoreError
+from memiml_app.store.redis_link import ForbiddenCommandError, RedisLink
+
+REWRITE_SECONDS = 25
+"""The least time between two rewrites of a node's files."""
+_log = logging.getLogger("memiml")
+
+
+async def durability_faults(link: RedisLink) -> list[str]:
+    """The settings by which any primary could lose an acknowledged write, each with its cure."""
+    faults = []
+    for node in link.nodes(primaries_only=True):
+        try:
+            info, standbys = await link.administer(node, "INFO"), await link.count_standbys(node)
+        except ForbiddenCommandError:
+            _log.warning(
+                "Redis forbids INFO, so MemIML cannot check that it keeps every write, or wait for its replicas. "
+                "Give the user `+info`."
+            )
+            break
+        if not info.get("aof_enabled", 1) and not standbys:
+            faults.append(
+                "It has no append-only file and no replica: start it with `--appendonly yes --appendfsync always`, "
+                "or on a managed service turn on persistence or add a replica."
+            )
+        if info.get("maxmemory") and info.get("maxmemory_policy", "noeviction") != "noeviction":
+            faults.append("It evicts keys: set its `maxmemory-policy` to `noeviction`.")
+    return list(dict.fromkeys(faults))
+
+
+class Scrubber:
+    """Clears erased text from each node's slow log, append-only file and snapshot.
+
+    It learns of erasures from Redis's own counters, so it also covers those of a service replica that has since died.
+    """
+
+    def __init__(self, link: RedisLink) -> None:
+        self._link = link
+        self._scrubbed: dict[str, tuple[object, float]] = {}
+        self._warnings: set[str] = set()
+
+    async def scrub(self) -> None:
+        """One pass over the nodes. What fails is tried again on the next."""
+        for node in self._link.nodes():
+            for step in (self._clear_slow_log, self._rewrite_files):
+                try:
+                    await step(node)
+                except ForbiddenCommandError as error:
+                    self._warn(
+                        f"{error} Erased text can stay in its slow log and on its disk for longer than a minute. "
+                        "Give the user `+info +slowlog +bgrewriteaof +bgsave`, or ask its operator how long it stays."
+                    )
+                except StoreError:
+                    continue
+
+    async def _clear_slow_log(self, node: str) -> None:
+        """The slow log quotes commands' arguments. It is left alone while it holds only other programs' commands."""
+        entries = await self._link.administer(node, "SLOWLOG GET", -1)
+        is_first_pass = node not in self._scrubbed  # Shows at the start whether the reset is allowed.
+        if (is_first_pass and not entries) or any("memiml:" in str(entry["command"]) for entry in entries):
+            await self._link.administer(node, "SLOWLOG RESET")
+
+    async def _rewrite_files(self, node: str) -> None:
+        info = await self._link.administer(node, "INFO", "default", "commandstats")
+        if info.get("connected_slaves") and not self._link.is_cluster:
+            self._warn(
+                "This Redis has replicas, which MemIML cannot reach. Erased text stays in their slow logs and files "
+                "until those are rewritten. Run them with no persistence and `slowlog-max-len 0`."
+            )
+        erasures, (seen, when) = _erasures(info), self._scrubbed.setdefault(node, (None, -math.inf))
+        has_failed = "err" in (info.get("aof_last_bgrewrite_status"), info.get("rdb_last_bgsave_status"))
+        # A rewrite that is under way may have begun before the erasure.
+        is_busy = info.get("aof_rewrite_in_progress") or info.get("rdb_bgsave_in_progress")
+        if (erasures == seen and not has_failed) or is_busy or time.monotonic() < when + REWRITE_SECONDS:
+            return
+        if info.get("aof_enabled"):
+            await self._link.administer(node, "BGREWRITEAOF")
+        if info.get("rdb_saves") or await self._saves_snapshots(node):
+            await self._link.administer(node, "BGSAVE", "SCHEDULE")
+        self._scrubbed[node] = erasures, time.monotonic()
+
+    async def _saves_snapshots(self, node: str) -> bool:
+        with suppress(ForbiddenCommandError):
+            return bool((await self._link.administer(node, "CONFIG GET", "save")).get("save"))
+        return False
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            _log.warning(message)
+
+
+def _erasures(info: dict[str, Any]) -> object:
+    """A value that changes whenever a node drops text. Our scripts use HDEL and UNLINK for that, and nothing else."""
+    calls = [info.get(f"cmdstat_{command}", {}).get("calls") for command in ("hdel", "unlink")]
+    return info.get("run_id"), info.get("expired_keys"), calls
