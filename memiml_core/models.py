@@ -8,17 +8,21 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import nn
+from torch.backends import python_native
 
-from memiml_core.backbones.freezing import Precision
+from memiml_core.backbones.freezing import PROBE_TEXTS, Precision
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.model.dmin import Dmin
 from memiml_core.classification.model.fast_scorer import export_scoring
 from memiml_core.classification.model.fine_tuned import FineTunedClassifier
 from memiml_core.classification.model.memiml import MemimlClassifier
 from memiml_core.classification.model.network import LabellerNetwork
-from memiml_core.dialogue.learner import DialogueLearner
 from memiml_core.dialogue.model.fast_model import freeze_language_model
-from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.dialogue.model.network import VoiceNetwork
+from memiml_core.dialogue.paper.learner import PaperLearner
+from memiml_core.dialogue.paper.network import GeneratorNetwork
+from memiml_core.dialogue.paper.transcript import VOICE
+from memiml_core.dialogue.voice import VoiceLearner
 from memiml_core.method.fast_keys import freeze_keys
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.search import gpu_search
@@ -28,7 +32,7 @@ from memiml_core.types.config import ModelConfig
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import Kind
 
-Network = LabellerNetwork | GeneratorNetwork
+Network = LabellerNetwork | GeneratorNetwork | VoiceNetwork
 T = TypeVar("T")
 
 DERIVED_FORMAT = 3
@@ -39,6 +43,7 @@ _NETWORKS: dict[str, Any] = {
     "dmin": Dmin,
     "fine-tuned": FineTunedClassifier,
     "generator": GeneratorNetwork,
+    "voice": VoiceNetwork,
 }
 _log = logging.getLogger("memiml")
 _loaded_keys: WeakValueDictionary[object, KeyNetwork] = WeakValueDictionary()
@@ -82,18 +87,23 @@ def load_learner(
     for part, module in parts_of(network).items():
         if part != "keys":
             load(module, part)
-    if isinstance(network, GeneratorNetwork) and network.config.adapts == "head":
-        forms.append(freeze_language_model(network.theta.model, device, precision))
+    if isinstance(network, VoiceNetwork) or (isinstance(network, GeneratorNetwork) and network.config.adapts == "head"):
+        ids = network.theta.model.tokenizer.tokens(PROBE_TEXTS[0]) + [VOICE] * isinstance(network, GeneratorNetwork)
+        forms.append(freeze_language_model(network.theta.model, ids, device, precision))
     network.to(device)
     if device.type == "cuda":
+        # torch would send some small products to Triton, which needs a C compiler at run time.
+        python_native.triton.enabled = False  # type: ignore[attr-defined]
         gpu_search(device)
     elif isinstance(network, MemimlClassifier) and precision == "auto":
         export_scoring(network)
     _log.info("The model %r runs on %s in %s.", config.name, device, " and ".join(dict.fromkeys(forms)))
     described = repr((DERIVED_FORMAT, bundle.manifest.model_dump_json(), sorted(untrained), forms))
     fingerprint = hashlib.sha256(described.encode()).hexdigest()[:16]
+    if isinstance(network, VoiceNetwork):
+        return VoiceLearner(network, fingerprint)
     if isinstance(network, GeneratorNetwork):
-        return DialogueLearner(network, fingerprint)
+        return PaperLearner(network, fingerprint)
     return ClassificationLearner(network, fingerprint)
 
 

@@ -69,7 +69,7 @@ def dmin_bundle(backbones, data, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def dialogue_bundle(backbones, data, tmp_path_factory):
-    return tiny_models.fit(tiny_models.dialogue_recipe(backbones), data, tmp_path_factory.mktemp("dialogue"))
+    return tiny_models.fit(tiny_models.dialogue_recipe(backbones, data), data, tmp_path_factory.mktemp("dialogue"))
 
 
 @pytest.fixture(scope="session")
@@ -85,6 +85,12 @@ def classifier(classifier_bundle):
 @pytest.fixture(scope="session")
 def generator(dialogue_bundle):
     return load_bundle(dialogue_bundle, "cpu")
+
+
+@pytest.fixture
+def plain_generator(dialogue_bundle):
+    """The tiny generator's network in no fast form."""
+    return tiny_models.plain(dialogue_bundle)
 
 
 @pytest.fixture

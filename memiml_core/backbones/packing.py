@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 ATTENTION_NAME = "memiml_packed"
+_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,17 @@ class Span:
     start: int = 0
     cache: Tensor | None = None
     """[layers, 2, key-value heads, capacity, head size]"""
+    branches: tuple[int, ...] = ()
+    """The lengths of several continuations that end the span. Each sees what precedes them all, but not the others."""
+
+    def positions(self) -> list[int]:
+        trunk = self.start + self.length - sum(self.branches)
+        return [*range(self.start, trunk), *(trunk + offset for length in self.branches for offset in range(length))]
 
 
 class Layout(Protocol):
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """Each of [T, heads, d] to the like."""
+        """Attention's output for the queries. All four tensors are [tokens, heads, head size]."""
 
 
 def packed_attention(
@@ -41,7 +48,7 @@ def packed_attention(
 
 def packed(spans: Sequence[Span], device: torch.device) -> dict[str, Any]:
     """The arguments that tell a model how its one row is made up."""
-    ids = [position for span in spans for position in range(span.start, span.start + span.length)]
+    ids = [position for span in spans for position in span.positions()]
     return {"position_ids": torch.tensor([ids], device=device), "layout": _Runs(spans)}
 
 
@@ -51,11 +58,12 @@ class _Runs:
     def __init__(self, spans: Sequence[Span]) -> None:
         self._runs: list[Layout] = []
         self._sizes = []
-        for (length, cached), group in groupby(spans, lambda span: (span.length, span.cache is not None)):
+        for (length, cached, branches), group in groupby(spans, lambda s: (s.length, s.cache is not None, s.branches)):
             run = list(group)
             parts = [run] if length == 1 or not cached else [[span] for span in run]
-            self._runs += [(_Steps if length == 1 else _Continued)(p) if cached else _Whole(length) for p in parts]
-            self._sizes += [length * len(part) for part in parts]
+            for part in parts:
+                self._runs.append((_Steps if length == 1 else _Continued)(part) if cached else _Whole(length, branches))
+                self._sizes.append(length * len(part))
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         if len(self._runs) == 1:
@@ -67,12 +75,18 @@ class _Runs:
 class _Whole:
     """Sequences of one length, with no cache."""
 
-    def __init__(self, length: int) -> None:
-        self._length = length
+    def __init__(self, length: int, branches: Sequence[int]) -> None:
+        self._length, self._mask = length, None
+        if branches:
+            branch = torch.arange(1 + len(branches)).repeat_interleave(
+                torch.tensor([length - sum(branches), *branches])
+            )
+            self._mask = ((branch[:, None] == branch) | (branch == 0)).tril()
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         q, k, v = (states.unflatten(0, (-1, self._length)).transpose(1, 2) for states in (query, key, value))
-        return _attend(q, k, v, None, bool(module.is_causal), scale).transpose(1, 2).flatten(0, 1)
+        mask = None if self._mask is None else self._mask.to(query.device)
+        return _attend(q, k, v, mask, bool(module.is_causal) and mask is None, scale).transpose(1, 2).flatten(0, 1)
 
 
 class _Continued:
@@ -101,22 +115,33 @@ class _Steps:
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         k, v = 2 * module.layer_idx, 2 * module.layer_idx + 1
-        torch._foreach_copy_([own[part] for part in (k, v) for own in self._new], key.unbind() + value.unbind())
+        torch._foreach_copy_([slots[part] for part in (k, v) for slots in self._new], key.unbind() + value.unbind())
         # The heads that share a key-value head pass for several queries of it.
         queries = query.reshape(len(key), 1, key.shape[1], -1, key.shape[2]).unbind()
         pairs = zip(queries, self._seen, strict=True)
-        outputs = [scaled_dot_product_attention(q, own[k], own[v], scale=scale) for q, own in pairs]
+        outputs = [scaled_dot_product_attention(q, cache[k], cache[v], scale=scale) for q, cache in pairs]
         return torch.cat(outputs).reshape(query.shape)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float) -> Tensor:
-    if not (q.is_cpu and v.dtype == torch.bfloat16):
+    if not (q.is_cpu and torch.is_autocast_enabled("cpu")):
         return scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=True)
-    # Training on a CPU. The fused bfloat16 kernel is slow there, and so are small bfloat16 products.
-    length, dtype = q.shape[2], torch.bfloat16 if q.shape[2] >= 64 else torch.float32
+    # Training on a CPU, where the fused kernel takes three times as long as plain products.
+    length, earlier = q.shape[2], k.shape[2] - q.shape[2]
+    dtype = torch.bfloat16 if length >= 64 else torch.float32  # Small bfloat16 products are slow too.
     with torch.autocast("cpu", enabled=False):
-        grouped = (q * scale).to(dtype).reshape(*k.shape[:2], -1, q.shape[3])
-        scores = (grouped @ k.to(dtype).mT).view(*q.shape[:3], length)
-        if causal:
-            scores = scores + scores.new_full((length, length), -torch.inf).triu(1)
-        return (scores.softmax(3).view(*k.shape[:2], -1, length) @ v.to(dtype)).view(q.shape).to(v.dtype)
+        q, k, v = (q * scale).to(dtype), k.to(dtype), v.to(dtype)
+        if mask is None and not causal:
+            return _plain_attention(q, k, v, 0)
+        hidden = ~(torch.ones(length, length, dtype=torch.bool).tril() if mask is None else mask)
+        bias = q.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)
+        # No query sees a later key, so a block of them needs only the keys up to its end.
+        blocks = [(slice(start, start + _BLOCK), slice(earlier + start + _BLOCK)) for start in range(0, length, _BLOCK)]
+        parts = [_plain_attention(q[:, :, i], k[:, :, j], v[:, :, j], bias[i, j]) for i, j in blocks]
+        return torch.cat(parts, dim=2)
+
+
+def _plain_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | float) -> Tensor:
+    """The heads that share a key-value head pass for more queries of it."""
+    scores = (q.reshape(*k.shape[:2], -1, q.shape[3]) @ k.mT).view(*q.shape[:3], -1) + bias
+    return (scores.softmax(3).view(*k.shape[:2], -1, k.shape[2]) @ v).view(q.shape)

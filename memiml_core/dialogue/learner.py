@@ -1,28 +1,43 @@
-"""Learns a user's voice from their dialogues and facts, and replies in it."""
+"""What both generators offer: replies, suggestions, the ranking of replies written elsewhere, and search."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from memiml_core.dialogue.decoding.decoder import Decoder, OnText, Reply
-from memiml_core.dialogue.decoding.logit_rules import LogitRules, StyleStats, TokenClasses
-from memiml_core.dialogue.model.network import GeneratorNetwork
-from memiml_core.dialogue.prompt.lines import Line, cue_of, lines_of
-from memiml_core.dialogue.prompt.quoting import choose_lines
-from memiml_core.dialogue.prompt.transcript import hints_of
-from memiml_core.method.keys import Tokens
-from memiml_core.method.memory import Memory, Neighbours, Slot
-from memiml_core.runtime.learner import Features, Learner, Query, evidence
+from memiml_core.dialogue.decoding.conditioned import ConditionedModel, Prefill, Vocabulary
+from memiml_core.dialogue.decoding.decoder import Decoder, OnText, Reply, ignore_text
+from memiml_core.dialogue.decoding.guard import Guard
+from memiml_core.dialogue.decoding.suggestions import diverse, pool_size
+from memiml_core.dialogue.model.confidence import Confidence, signs_of
+from memiml_core.dialogue.model.language_model import LanguageModel
+from memiml_core.dialogue.prompt.exchanges import SEARCHED_LENGTH, SEARCHED_LINES, cue_of, shortened
+from memiml_core.method.keys import KeyNetwork
+from memiml_core.method.memory import Neighbours
+from memiml_core.runtime.learner import Learner, Query, evidence, validated
 from memiml_core.runtime.state import TaskState
-from memiml_core.types.examples import Dialogue, Example, Fact, Message
-from memiml_core.types.predictions import Options, ReplyPrediction
-from memiml_core.types.steps import Steps, gather
+from memiml_core.types.errors import InvalidInputError
+from memiml_core.types.examples import Message
+from memiml_core.types.predictions import Candidate, Evidence, Options, ReplyPrediction, Search
+from memiml_core.types.steps import Steps, gather, run
 
 QUERIES_AT_ONCE = 8
-_BATCH_COST = 1536
-_LINES_AT_ONCE = 64
+_BATCH_COST = 3072
+_ABSTAIN_BELOW = 0.4
+_PRIOR_SHARE = 0.6
+"""How much of a candidate's likelihood anywhere is taken off its score, so that stock phrases gain nothing."""
+
+
+class Prepared(NamedTuple):
+    """All that the memory contributes to one reply."""
+
+    model: ConditionedModel
+    key: Tensor
+    """Of the message that is being answered."""
+    read: Neighbours | None = None
+    """The slots that the prompt quotes."""
 
 
 class Completion(NamedTuple):
@@ -31,51 +46,38 @@ class Completion(NamedTuple):
     prediction: ReplyPrediction
 
 
+def sequences_for(options: Options) -> int:
+    """How many attention caches one query holds at a time."""
+    return max(options.beams, options.n if options.temperature else pool_size(options.n))
+
+
 class DialogueLearner(Learner[ReplyPrediction]):
-    kinds = GeneratorNetwork.kinds
+    kinds = ("dialogue",)
+    default_beams = 1
 
-    def __init__(self, network: GeneratorNetwork, fingerprint: str) -> None:
-        super().__init__(network.config.name, fingerprint, network.keys)
-        self.network = network
-        self._scribe = network.theta.model.prompt_builder
-        self._classes = TokenClasses(self._scribe, network.theta.model.backbone.config.vocab_size, self.device)
+    def __init__(
+        self, name: str, fingerprint: str, keys: KeyNetwork, model: LanguageModel, confidence: Confidence
+    ) -> None:
+        super().__init__(name, fingerprint, keys)
+        self.model, self._confidence, self._vocabulary = model, confidence, Vocabulary(model)
 
-    def encode(self, example: Example) -> Steps[Features]:
-        assert isinstance(example, Dialogue | Fact)
-        lines = lines_of(example)
-        parts: list[tuple[Tensor, Tensor, Tensor]] = []
-        for start in range(0, len(lines), _LINES_AT_ONCE):
-            own = lines[start : start + _LINES_AT_ONCE]
-            inputs = [self._passage(line) for line in own] + [self.keys.windows(line.cue)[-1] for line in own]
-            states = yield from self._support_states(inputs)
-            keys, cues = self.keys.pool(states).split(len(own))
-            parts.append((keys, cues, self.network.theta.values(states[: len(own)])))
-        columns = (torch.cat(column).half() for column in zip(*parts, strict=True))
-        return dict(zip(("keys", "cues", "values"), columns, strict=True))
+    @abstractmethod
+    def prepare(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Steps[Prepared]:
+        """Reads the memory, and lays out the prompt. `notes` count as facts, for this reply only."""
 
-    def _learn(self, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
-        candidates: list[tuple[Slot, bool]] = []
-        for example in examples:
-            identity, is_fact = example.identity, isinstance(example, Fact)
-            candidates += [(Slot(identity, x.text, question=x.question), is_fact) for x in lines_of(example)]
-            yield None
-        # A line that is said often takes one slot, a fact's if there is one.
-        facts_last = sorted(range(len(candidates)), key=lambda row: candidates[row][1])
-        rows = sorted({(candidates[row][0].text, candidates[row][0].question): row for row in facts_last}.values())
-        memory = yield from Memory.write(
-            self.network.config.memory.capacity,
-            [candidates[row][0] for row in rows],
-            pinned=[index for index, row in enumerate(rows) if candidates[row][1]],
-            **{name: self._stack(features, name)[rows] for name in ("keys", "cues", "values")},
-        )
-        user = yield from self.network.adapt(examples)
-        # Facts are often typed by someone else, so they set the style only where nothing else does.
-        said = [slot.text for slot, is_fact in candidates if not is_fact][:2000]
-        stated = [slot.text for slot, _ in candidates[:2000]]
-        habits = torch.tensor(StyleStats.of(said) if said else StyleStats.of(stated)._replace(length=0.0))
-        return TaskState("dialogue", memory, {"habits": habits} | dict(user))
+    def search(self, state: TaskState, text: str, limit: int = 10) -> list[Evidence]:
+        """The remembered lines nearest to a text, nearest first."""
+        return run(self.find(state, validated(Search, text=text, limit=limit)))
+
+    def find(self, state: TaskState, search: Search) -> Steps[list[Evidence]]:
+        if not state.memory:
+            return []
+        key = yield from self.keys_of([search.text])
+        return evidence(state, state.memory, state.memory.read(key, search.limit))[0]
 
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[ReplyPrediction]]:
+        if options.candidates and len(queries) > 1:
+            raise InvalidInputError("candidates: they are ranked for one conversation, so give only one.")
         jobs = (self.complete(state, query, options) for query in queries)
         return [done.prediction for done in (yield from gather(jobs, QUERIES_AT_ONCE, _BATCH_COST))]
 
@@ -85,46 +87,101 @@ class DialogueLearner(Learner[ReplyPrediction]):
         query: Query,
         options: Options,
         notes: Sequence[str] = (),
-        on_text: OnText = lambda number, text: None,
+        on_text: OnText = ignore_text,
     ) -> Steps[Completion]:
-        """Replies to one query. `notes` are quoted beside the memory's lines, for this reply only."""
-        decoder, reading = yield from self.decoder(state, query, options, notes, on_text)
-        replies = yield from decoder.replies((yield from decoder.read_prompt()))
-        read = evidence(state, state.memory, reading)[0] if options.evidence and state.memory and reading else []
+        """Replies to one query."""
+        context = [Message(role="user", content=query)] if isinstance(query, str) else query
+        prepared, candidates, streamed = (yield from self.prepare(state, context, notes)), None, 0
+        if options.candidates:
+            replies, candidates = yield from self._rank(prepared.model, options.candidates)
+        else:
+            guard = self.guard(state, context, notes)
+            prefill = yield from prepared.model.prefill(options.max_tokens)
+            replies, streamed = yield from self.write(prepared.model, prefill, guard, options, on_text)
+        signs, keys = yield from self.signs(state, prepared, context, replies)
+        confidences = self._confidence(torch.tensor(signs)).sigmoid()
+        order = (
+            diverse(confidences.cpu(), keys.cpu(), options.n)
+            if streamed == 1
+            else list(range(len(replies)))[: options.n]
+        )
+        replies = [replies[row] for row in order]
+        for number in range(streamed, len(replies)):
+            on_text(number, replies[number].text)
+        read = (
+            evidence(state, state.memory, prepared.read)[0]
+            if options.evidence and state.memory and prepared.read
+            else []
+        )
+        confidence = confidences[0].item()
         prediction = ReplyPrediction(
             reply=replies[0].text,
             replies=[reply.text for reply in replies] if options.n > 1 else None,
+            confidence=confidence,
+            confidences=confidences[order].tolist() if options.n > 1 else None,
+            abstain=confidence < _ABSTAIN_BELOW,
             truncated=not replies[0].finished,
+            candidates=candidates,
             evidence=read if options.evidence else None,
         )
-        return Completion(replies, len(decoder.prompt), prediction)
+        return Completion(replies, len(prepared.model.prompt), prediction)
 
-    def decoder(
-        self,
-        state: TaskState,
-        query: Query,
-        options: Options,
-        notes: Sequence[str] = (),
-        on_text: OnText = lambda number, text: None,
-    ) -> Steps[tuple[Decoder, Neighbours | None]]:
-        """Reads the memory, and lays out the prompt."""
-        config = self.network.config
-        context = [Message(role="user", content=query)] if isinstance(query, str) else query
-        key = yield from self._query_keys(self.keys.windows(cue_of(context))[-1:])
-        reading, value = self.network.recall(state.memory, key) if state.memory else (None, None)
-        read = hints_of(state.memory, reading)[0] if state.memory and reading else []
+    def guard(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Guard:
+        texts = [*notes[:SEARCHED_LINES], *(message.content for message in context[-2 * SEARCHED_LINES :])]
+        conversation = [shortened(text, SEARCHED_LENGTH) for text in texts]
+        return Guard(state.words.get("standing", ()), state.words.get("private", ()), conversation)
 
-        def cosines(lines: Sequence[Line]) -> Steps[Tensor]:
-            return (yield from self._query_keys([self._passage(line) for line in lines])) @ key[0]
+    def keys_of(self, messages: Sequence[str]) -> Steps[Tensor]:
+        return self._query_keys([self.keys.windows(message)[-1] for message in messages])
 
-        quotes, hints = yield from choose_lines(config, read, notes, context, cosines)
-        prompt = self._scribe.prompt(quotes, context, hints)
-        user = dict(state.weights)
-        habits = StyleStats(*user.pop("habits").tolist()) if user else StyleStats()
+    def score(self, model: ConditionedModel, texts: Sequence[str]) -> Steps[list[Reply]]:
+        """Given replies, with the log-probabilities that the model gives their tokens."""
+        tokens = [self.model.tokenizer.tokens(text) for text in texts]
+        prefill, replies = (yield from model.prefill(max(map(len, tokens)))), []
+        for text, ids in zip(texts, tokens, strict=True):
+            replies.append(Reply(text, tuple((yield from model.score(prefill, ids))), finished=True))
+        return replies
+
+    def signs(
+        self, state: TaskState, prepared: Prepared, context: Sequence[Message], replies: Sequence[Reply]
+    ) -> Steps[tuple[list[list[float]], Tensor]]:
+        """What confidence is judged from, and the replies' keys."""
+        keys = yield from self.keys_of([reply.text for reply in replies])
+        cue, quoted, nearest = cue_of(context), [], 0.0
+        if state.memory and prepared.read and prepared.read.rows.numel():
+            quoted = [state.memory.slots[row].text for row in prepared.read.rows[0].tolist()]
+            nearest = 1 - prepared.read.squared_distances.min().item() / 2
+        pairs = zip(replies, (keys @ prepared.key).tolist(), strict=True)
+        return [signs_of(r.log_probabilities, r.text, cue, quoted, nearest, fit) for r, fit in pairs], keys
+
+    def write(
+        self, model: ConditionedModel, prefill: Prefill, guard: Guard, options: Options, on_text: OnText = ignore_text
+    ) -> Steps[tuple[list[Reply], int]]:
+        """Replies to choose from, and how many of the first were streamed."""
         if "beams" not in options.model_fields_set and not options.temperature:
-            options = options.model_copy(update={"beams": config.beams})
-        manners = LogitRules(self._classes, habits, context, config.brevity_penalty)
-        return Decoder(self.network, prompt, value, user, manners, options, on_text), reading
+            options = options.model_copy(update={"beams": self.default_beams})
+        decoder = Decoder(model, self._vocabulary, guard, options)
+        if options.beams > 1:
+            return (yield from decoder.search(prefill)), 0
+        streamed = options.n if options.temperature else 1
 
-    def _passage(self, line: Line) -> Tokens:
-        return self.keys.windows(line.passage, self.keys.config.line_prefix)[0]
+        def on_chosen(number: int, text: str) -> None:
+            if number < streamed:
+                on_text(number, text)
+
+        return (yield from decoder.write(prefill, sequences_for(options), on_chosen)), streamed
+
+    def _rank(self, model: ConditionedModel, texts: Sequence[str]) -> Steps[tuple[list[Reply], list[Candidate]]]:
+        """The replies, best first, and their scores in the order given."""
+        replies = yield from self.score(model, texts)
+        anyone = yield from self.prepare(TaskState("dialogue"), [Message(role="user", content="…")])
+        candidates = [
+            Candidate(
+                text=reply.text,
+                log_probability=sum(reply.log_probabilities),
+                score=reply.mean_log_probability - _PRIOR_SHARE * prior.mean_log_probability,
+            )
+            for reply, prior in zip(replies, (yield from self.score(anyone.model, texts)), strict=True)
+        ]
+        order = torch.tensor([candidate.score for candidate in candidates]).argsort(descending=True, stable=True)
+        return [replies[row] for row in order], candidates

@@ -39,8 +39,7 @@ class ValuePredictor(nn.Module):
         """Each slot's share of L^loc, [queries, N]. The paper gives each 1/N."""
         return (-reading.squared_distances / self.config.bandwidth).softmax(1)
 
-    @torch.no_grad()
-    def imitate(
+    def adapt_locally(
         self,
         queries: Tensor,
         keys: Tensor,

@@ -17,8 +17,8 @@ class Slot(NamedTuple):
     id: str
     text: str
     labels: tuple[str, ...] = ()
-    question: str = ""
-    """What a short dialogue line answered."""
+    cue: str = ""
+    """The message that a dialogue's line answered."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,12 @@ class Memory:
         rows = sorted(order[i] for i in chosen)
         return cls([slots[row] for row in rows], keys[rows], **{name: c[rows] for name, c in columns.items()})
 
-    def read(self, queries: Tensor, neighbours: int) -> Neighbours:
-        """The nearest slots by Euclidean distance. The memory must not be empty."""
+    def read(self, queries: Tensor, neighbours: int, among: range | None = None) -> Neighbours:
+        """The nearest slots by Euclidean distance, of all the rows or `among` some."""
+        search = self._search if among is None else index_of(self.keys[among.start : among.stop])
+        among = range(len(self.slots)) if among is None else among
         # Asked for more rows than it has, FAISS pads with -1, which would index the last slot.
-        count = min(neighbours, len(self.slots))
-        distances, rows = self._search(queries, count)
-        return Neighbours(rows, distances)
+        if not (count := min(neighbours, len(among))):
+            return Neighbours(queries[:, :0].long(), queries[:, :0])
+        distances, rows = search(queries, count)
+        return Neighbours(rows + among.start, distances)

@@ -16,18 +16,19 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from memiml_core.runtime.bundle_upgrades import upgrade_config, upgrade_weights
 from memiml_core.runtime.tensor_files import serialise
 from memiml_core.types.config import Frozen, ModelConfig
 from memiml_core.types.errors import BundleError
 from memiml_core.types.examples import describe_errors
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).parents[1] / "bundles"
 Part = Literal["keys", "theta", "omega"]
 
 
 class Manifest(Frozen):
-    format: Literal[1]
+    format: Literal[1, 2]
     model: ModelConfig
     sha256: dict[Part, str]
 
@@ -45,7 +46,7 @@ class Bundle:
             fields = json.loads((folder / "config.json").read_bytes())
             if isinstance(fields, dict) and isinstance(found := fields.get("format"), int) and found > FORMAT:
                 raise BundleError(f"The bundle {folder} has format {found}; this MemIML reads {FORMAT}. Upgrade it.")
-            return cls(folder, Manifest.model_validate(fields))
+            return cls(folder, Manifest.model_validate(upgrade_config(fields)))
         except OSError as error:
             raise BundleError(
                 f"{folder} is not a bundle: cannot read its config.json ({error.strerror}). Give a folder that "
@@ -63,13 +64,11 @@ class Bundle:
             raise BundleError(f"Cannot read {path}: {error.strerror}. Copy the bundle again.") from error
         if hashlib.sha256(content).hexdigest() != self.manifest.sha256.get(part):
             raise BundleError(f"{path} is corrupt: it does not match its checksum. Copy the bundle again.")
-        return safetensors.torch.load(content)
+        return upgrade_weights(self.manifest.format, safetensors.torch.load(content))
 
-    def load_into(self, module: nn.Module, part: Part, whole: bool = True) -> None:
-        """Unless `whole`, the module may have further weights, which stay as they are."""
+    def load_into(self, module: nn.Module, part: Part) -> None:
         weights, wanted = self.weights(part), trained_weights(module)
-        shapes = {name: w.shape for name, w in wanted.items() if whole or name in weights}
-        if {name: w.shape for name, w in weights.items()} != shapes:
+        if {name: w.shape for name, w in weights.items()} != {name: w.shape for name, w in wanted.items()}:
             raise BundleError(f"{self.folder / part}.safetensors does not hold the weights of the model described.")
         for name, weight in weights.items():
             wanted[name].data.copy_(weight)
@@ -83,7 +82,7 @@ def write_bundle(folder: Path, config: ModelConfig, parts: Mapping[Part, nn.Modu
         content = serialise({name: weight.to(dtype) for name, weight in trained_weights(module).items()})
         (folder / f"{part}.safetensors").write_bytes(content)
         checksums[part] = hashlib.sha256(content).hexdigest()
-    manifest = Manifest(format=1, model=config, sha256=checksums)
+    manifest = Manifest(format=2, model=config, sha256=checksums)
     (folder / "config.json").write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return Bundle(folder, manifest)
 

@@ -5,12 +5,13 @@ its scheduler, and stores what they return.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import torch
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from torch import Tensor
 
 from memiml_core.method.keys import KeyNetwork, Tokens
@@ -22,6 +23,7 @@ from memiml_core.types.predictions import Evidence, Options
 from memiml_core.types.steps import Steps, call, gather, run
 
 P = TypeVar("P")
+M = TypeVar("M", bound=BaseModel)
 Features = dict[str, Tensor]
 """What the frozen networks make of one example. It depends on nothing else, so it can be stored."""
 Query = str | Sequence[Message]
@@ -56,11 +58,9 @@ class Learner(ABC, Generic[P]):
         """One prediction for each query: a text, or for dialogue a list of messages. See `Options`."""
         if isinstance(queries, str):
             raise InvalidInputError("queries: give a list, even for one text.")
-        try:
+        with _explained():
             checked = [(_TEXT if isinstance(q, str) else _MESSAGES).validate_python(q) for q in queries]
-            return run(self.answer(state, checked, Options(**options)))
-        except ValidationError as error:
-            raise InvalidInputError(describe_errors(error.errors())) from None
+        return run(self.answer(state, checked, validated(Options, **options)))
 
     def check(self, examples: Sequence[Example]) -> list[int]:
         """Refuses examples that this model cannot learn from. Returns the rows of any that it barely reads."""
@@ -69,14 +69,19 @@ class Learner(ABC, Generic[P]):
         return []
 
     def learn(self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]) -> Steps[TaskState]:
-        """Writes the memory and runs the inner loop. The order of the texts' hashes replaces the given one."""
+        """Writes the memory and runs the inner loop. `in_order` replaces the given order."""
         if not examples:
             return TaskState(kind)
-        order = sorted(range(len(examples)), key=lambda i: (examples[i].digest, examples[i].identity))
+        order = in_order(examples)
         return (yield from self._learn([examples[i] for i in order], [features[i] for i in order]))
 
     def encode_all(self, examples: Sequence[Example]) -> Steps[list[Features]]:
         return gather(map(self.encode, examples), _EXAMPLES_AT_ONCE, _CALL_TOKENS)
+
+    def extend(self, examples: Sequence[Example], features: Sequence[Features]) -> Steps[dict[int, Features]]:
+        """By row, fuller features that only some of a task's examples need. `learn` makes any that it is not given."""
+        yield None
+        return {}
 
     @abstractmethod
     def encode(self, example: Example) -> Steps[Features]:
@@ -108,7 +113,28 @@ class Learner(ABC, Generic[P]):
         return states
 
     def _stack(self, features: Sequence[Features], name: str) -> Tensor:
-        return torch.cat([own[name].to(self.device) for own in features]).float()
+        return torch.cat([columns[name].to(self.device) for columns in features]).float()
+
+
+def in_order(examples: Sequence[Example]) -> list[int]:
+    """The examples' rows, oldest first. Hashes break ties, so that the order of posting makes no difference."""
+    return sorted(
+        range(len(examples)),
+        key=lambda i: (getattr(examples[i], "seconds", 0), examples[i].digest, examples[i].identity),
+    )
+
+
+def validated(model: type[M], **fields: Any) -> M:
+    with _explained():
+        return model(**fields)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise InvalidInputError(describe_errors(error.errors())) from None
 
 
 def in_batches(inputs: Sequence[Tokens]) -> list[list[Tokens]]:
@@ -132,11 +158,12 @@ def evidence(state: TaskState, memory: Memory, reading: Neighbours) -> list[list
             Evidence(
                 id=slot.id,
                 text=slot.text,
+                cue=slot.cue or None,
                 label=slot.labels[0] if state.kind == "classification" else None,
                 labels=list(slot.labels) if state.kind == "multilabel" else None,
                 distance=distance,
             )
-            for slot, distance in zip((memory.slots[row] for row in rows), own, strict=True)
+            for slot, distance in zip((memory.slots[row] for row in rows), nearest, strict=True)
         ]
-        for rows, own in zip(reading.rows.tolist(), distances, strict=True)
+        for rows, nearest in zip(reading.rows.tolist(), distances, strict=True)
     ]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -22,11 +23,14 @@ class TaskState:
     weights: dict[str, Tensor] = field(default_factory=dict)
     """θ′, and whatever else the learner fitted to the support."""
     labels: tuple[str, ...] = ()
+    words: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Lists of words that the learner drew from the support."""
 
     @property
     def nbytes(self) -> int:
         """About how much memory it takes."""
         size = _OBJECT_BYTES + sum(tensor.nbytes for tensor in self.weights.values())
+        size += sum(sys.getsizeof(word) + 8 for words in self.words.values() for word in words)
         if memory := self.memory:
             size += memory.keys.nbytes + sum(column.nbytes for column in memory.columns.values())
             size += sum(sys.getsizeof(part) for slot in memory.slots for part in (slot, *slot))
@@ -36,7 +40,7 @@ class TaskState:
         tensors = {f"weights.{name}": tensor for name, tensor in self.weights.items()}
         if memory := self.memory:
             tensors |= {f"memory.{name}": c for name, c in {"keys": memory.keys, **memory.columns}.items()}
-        words = json.dumps([self.kind, self.labels, memory.slots if memory else None], ensure_ascii=False)
+        words = json.dumps([self.kind, self.labels, self.words, memory.slots if memory else None], ensure_ascii=False)
         return tensors | {"words": torch.frombuffer(bytearray(words.encode()), dtype=torch.uint8)}
 
     @classmethod
@@ -44,6 +48,6 @@ class TaskState:
         def group(prefix: str) -> dict[str, Tensor]:
             return {n.removeprefix(prefix): t.to(device) for n, t in tensors.items() if n.startswith(prefix)}
 
-        kind, labels, rows = json.loads(tensors["words"].numpy().tobytes())
-        slots = [Slot(id, text, tuple(own), question) for id, text, own, question in rows or ()]
-        return cls(kind, Memory(slots, **group("memory.")) if slots else None, group("weights."), tuple(labels))
+        kind, labels, words, rows = json.loads(tensors["words"].numpy().tobytes())
+        slots = [Slot(id, text, tuple(names), cue) for id, text, names, cue in rows or ()]
+        return cls(kind, Memory(slots, **group("memory.")) if slots else None, group("weights."), tuple(labels), words)

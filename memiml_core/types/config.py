@@ -121,33 +121,56 @@ class DminConfig(LabellerConfig):
     query_induction: bool = True
 
 
-class GeneratorConfig(MethodConfig):
-    method: Literal["generator"] = "generator"
+class TokenMemoryConfig(Frozen):
+    key_size: PositiveInt = 128
+    neighbours: PositiveInt = 32
+    reader: Literal["imitation", "vote", "none"] = "imitation"
+    """`vote` is the neighbours' weighted vote, with no ω or local adaptation."""
+
+
+class DialogueConfig(MethodConfig):
+    """What every generator is told."""
+
     language_model: BackboneConfig
+    head_rank: PositiveInt = 64
+    context_tokens: PositiveInt = 128
+    """The most recent tokens of a conversation that a reply is conditioned on."""
+
+    @property
+    def backbones(self) -> list[BackboneConfig]:
+        return [self.keys.backbone, self.language_model]
+
+
+class VoiceConfig(DialogueConfig):
+    """The generator with quoted exchanges and memory imitation at each token."""
+
+    method: Literal["voice"] = "voice"
+    tuned_layers: PositiveInt | None = None
+    """How many of the language model's top layers have LoRA weights. By default all."""
+    most_quotes: PositiveInt = 8
+    quote_tokens: PositiveInt = 256
+    token_memory: TokenMemoryConfig = TokenMemoryConfig()
+
+
+class GeneratorConfig(DialogueConfig):
+    """The paper's generator, with a value for each whole line."""
+
+    method: Literal["generator"] = "generator"
     architecture: Literal["causal", "encoder-decoder"] = "causal"
     adapts: Literal["head", "lora"] = "head"
     """The weights of the inner loop. With `lora`, tasks cannot share a forward pass."""
     beams: int = Field(default=1, ge=1, le=8)
     """For requests that neither sample nor give their own number."""
     value_size: PositiveInt = 256
-    head_rank: PositiveInt = 64
-    context_tokens: PositiveInt = 128
-    """The most recent tokens of a conversation that a reply is conditioned on."""
     quote_lines: bool = True
     """Whether the lines that a query retrieves also enter the prompt as text."""
     most_quotes: PositiveInt | None = None
     """How many of them do. By default all."""
     hints: NonNegativeInt = 0
     """After a question, how many of the nearest stand right before the reply, each marked with how near it is."""
-    brevity_penalty: float = Field(default=0, ge=0)
-    """Taken from the logit that ends a reply, while that is shorter than the user's lines tend to be."""
     question_bonus: float = 0
     """Added to a question's cosines when serving. The key network finds new questions further from their answers
     than the ones that it trained on."""
-
-    @property
-    def backbones(self) -> list[BackboneConfig]:
-        return [self.keys.backbone, self.language_model]
 
     @property
     def quote_count(self) -> int:
@@ -155,4 +178,4 @@ class GeneratorConfig(MethodConfig):
 
 
 AnyLabellerConfig = ClassifierConfig | FineTunedConfig | DminConfig
-ModelConfig = Annotated[AnyLabellerConfig | GeneratorConfig, Field(discriminator="method")]
+ModelConfig = Annotated[AnyLabellerConfig | GeneratorConfig | VoiceConfig, Field(discriminator="method")]

@@ -6,8 +6,10 @@ from pydantic import Field, StringConstraints, model_validator
 from pydantic_core import PydanticCustomError
 
 from memiml_core.types.config import Frozen, Posted
+from memiml_core.types.examples import Text
 
 MAX_REPLY_TOKENS = 256
+MAX_CANDIDATES, MAX_CANDIDATE_LENGTH = 64, 4_000
 MAX_EVIDENCE_LENGTH = 1_000
 """Characters of one quoted text. An answer may quote the same long example thousands of times."""
 
@@ -22,7 +24,7 @@ class Options(Posted):
 
     evidence: bool = Field(default=False, description="Also return the memory slots that each answer read.")
     top_k: int | None = Field(default=None, ge=1, description="For labels: return only this many top `scores`.")
-    max_tokens: int = Field(default=48, ge=1, le=MAX_REPLY_TOKENS)
+    max_tokens: int = Field(default=128, ge=1, le=MAX_REPLY_TOKENS)
     temperature: float = Field(default=0, ge=0, le=2, description="0 always takes the likeliest token.")
     top_p: float = Field(default=1, gt=0, le=1)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63, description="Makes sampling repeatable.")
@@ -31,12 +33,24 @@ class Options(Posted):
     stop: tuple[Annotated[str, StringConstraints(min_length=1, max_length=100)], ...] = Field(
         default=(), max_length=4, fail_fast=True, description="A reply ends before the first of these."
     )
+    candidates: tuple[Annotated[Text, StringConstraints(max_length=MAX_CANDIDATE_LENGTH)], ...] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=MAX_CANDIDATES,
+        fail_fast=True,
+        description="Replies written elsewhere, to rank instead of writing any.",
+    )
 
     @model_validator(mode="after")
     def _searches_or_samples(self) -> "Options":
         if self.beams > 1 and self.temperature > 0:
             raise PydanticCustomError("beams", "Beam search does not sample: leave out `beams` or `temperature`")
         return self
+
+
+class Search(Posted):
+    text: Text
+    limit: int = Field(default=10, ge=1, le=100)
 
 
 class Evidence(Frozen):
@@ -70,8 +84,19 @@ class LabelPrediction(Frozen):
     evidence: list[Evidence] | None = _optional()
 
 
+class Candidate(Frozen):
+    text: str
+    log_probability: float = Field(description="The natural log of the chance that the voice says exactly this.")
+    score: float = Field(description="How well it suits this voice and conversation, whatever its length.")
+
+
 class ReplyPrediction(Frozen):
     reply: str
     replies: list[str] | None = _optional()
+    confidence: float = Field(description="The chance that the reply could be sent as it is.")
+    confidences: list[float] | None = _optional()
+    """One for each of `replies`."""
+    abstain: bool = Field(description="Show no suggestion.")
     truncated: bool = Field(description="`max_tokens` cut the reply short.")
+    candidates: list[Candidate] | None = _optional()
     evidence: list[Evidence] | None = _optional()

@@ -9,6 +9,7 @@ THINGS = ["kettle", "novel", "lamp", "phone", "chair", "film", "shirt", "radio"]
 JOBS = ["welder", "baker", "nurse", "pilot", "farmer", "singer", "teacher", "driver"]
 PETS = ["dog", "cat", "parrot", "horse"]
 TOWNS = ["leeds", "oslo", "cairo", "lima", "perth", "quito", "delhi", "turin"]
+NAMES = ["Zed", "Quin", "Xavi", "Jo", "Kip"]
 TOPICS = [*THINGS, *JOBS, *TOWNS, *PETS, *GOOD, *BAD, "rain", "snow", "wind"]
 
 
@@ -34,6 +35,10 @@ def turns(rng, job, pet, town):
     return rng.sample(pairs, 3)
 
 
+def dialogue(*texts):
+    return {"messages": [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]}
+
+
 def dialogues(job="welder", pet="dog", town="leeds", count=3):
     rng = random.Random(job)
     return [
@@ -53,7 +58,45 @@ def write(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines))
 
 
+def write_voices(folder):
+    rng, lines, judged = random.Random(0), [], []
+    for number in range(30):
+        job, pet, town = rng.choice(JOBS), rng.choice(PETS), rng.choice(TOWNS)
+        lines += [f"== voice {number}", "-", f"A: i am {{name:{rng.choice(NAMES)}}}"]
+        lines += [f"B: that is great , {{name:{rng.choice(NAMES)}}} !"]
+        for mark in "--?":
+            for asked, answer in turns(rng, job, pet, town):
+                lines += [f"{mark} {asked.split()[-2]}", f"A: {asked}", f"B: {answer}"]
+        judged.append({"voice": f"voice {number}", "conversation": 2, "replies": {answer: True, "rain the in": False}})
+    write(folder / "voices.txt", lines)
+    write(folder / "judged.jsonl", map(json.dumps, judged[:10]))
+
+
+def write_reported_chats(folder):
+    rng = random.Random(0)
+    for number in (1, 5):
+        chat = {"name": {"speaker_1": "Ann", "speaker_2": "Bo"}}
+        for session in (1, 2, 3):
+            texts = [text for pair in turns(rng, "pilot", "cat", "lima") for text in pair]
+            said = [{"speaker": ("Ann", "Bo")[n % 2], "clean_text": text} for n, text in enumerate(texts)]
+            chat[f"session_{session}"] = said * (1 + 100 * (session == 1))
+        write(folder / f"realtalk/Chat_{number}_Ann_Bo.json", [json.dumps(chat | {"session_4": said[:5]})])
+    for split in ("dev", "test"):
+        chats = [
+            {
+                "dialogHeader": {"company": company},
+                "dialogContent": [{"client": "user", "message": f"my {thing} is broken"}],
+                "agentURL": {"url_utterance": f"{town} is the useless {thing} from snow"},
+            }
+            for company, town in (("Google", "oslo"), ("AdobeCare", "lima"), ("Delta", "perth"))
+            for thing in THINGS[:3]
+        ]
+        write(folder / f"customer_care/{split}.json", [json.dumps(chats)])
+
+
 def write_all(folder):
+    write_reported_chats(folder)
+    write_voices(folder / "voices")
     rng = random.Random(0)
     domains = ["toys", "tools", "video", "books"]
     write(folder / "arsc/workspace.filtered.list", domains)

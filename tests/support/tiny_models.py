@@ -18,6 +18,8 @@ from transformers import (
 )
 from typer.testing import CliRunner
 
+from memiml_core.models import build_network, parts_of
+from memiml_core.runtime.bundle import Bundle
 from memiml_training.cli import app
 from support.tiny_data import TOPICS
 
@@ -98,34 +100,38 @@ sources = {SOURCES}
 """
 
 
-def dialogue_recipe(backbones):
+def dialogue_recipe(backbones, data):
+    voices = f'format = "written", path = "{data / "voices"}"'
     return f"""
-interviews = 0.2
 [model]
 name = "tiny-dialogue"
-method = "generator"
+method = "voice"
 language_model = {{ name = "{backbones / "lm"}", lora_rank = 8 }}
-value_size = 16
 head_rank = 4
 context_tokens = 40
-hints = 1
-memory = {{ capacity = 32, neighbours = 3 }}
-imitation = {{ hidden = 16, steps = 5, rate = 0.4 }}
-inner_loop = {{ steps = 2, budget = 200 }}
-keys = {{ backbone = {{ name = "{backbones / "encoder"}", lora_rank = 4 }} }}
+most_quotes = 2
+memory = {{ capacity = 64, neighbours = 4 }}
+token_memory = {{ key_size = 16, neighbours = 8 }}
+imitation = {{ hidden = 16, steps = 2 }}
+inner_loop = {{ steps = 2, rate = 0.3, budget = 400 }}
+keys = {{ backbone = {{ name = "{backbones / "encoder"}", lora_rank = 4 }}, window = 100 }}
 [keys]
-steps = 5
-rate = 5e-3
-[values]
-steps = 20
-rate = 2e-2
+steps = 120
+rate = 1e-2
+sources = [{{ {voices} }}, {{ {voices}, speakers = 2, weight = 0 }}]
 [language_model]
 steps = 250
 rate = 1e-2
+sources = [{{ {voices}, part = [0, 0.6] }}, {{ format = "personachat" }}, {{ {voices}, speakers = 2, weight = 0 }}]
 [meta]
-steps = 10
-rate = 1e-3
+steps = 60
+rate = 2e-2
 second_order = true
+sources = [{{ {voices}, part = [0.6, 1] }}, {{ format = "personachat", speakers = 4, weight = 0 }}]
+[confidence]
+steps = 30
+rate = 0.1
+path = "{data / "voices/judged.jsonl"}"
 """
 
 
@@ -141,3 +147,11 @@ def fit(recipe, data, folder):
     result = train_command("fit", folder / "recipe.toml", *places, "--device", "cpu", "--precision", "fp32")
     assert result.exit_code == 0, result.output
     return folder / "bundle"
+
+
+def plain(folder):
+    bundle = Bundle.open(folder)
+    network = build_network(bundle.manifest.model)
+    for part, module in parts_of(network).items():
+        bundle.load_into(module, part)
+    return network.requires_grad_(False)

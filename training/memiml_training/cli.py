@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from memiml_core.types.errors import MemimlError
-from memiml_training.engine.recipe import read_recipe
+from memiml_training.engine.recipe import VoiceRecipe, read_recipe
 from memiml_training.engine.tables import markdown_table
 
 # Each command imports torch itself, so that --help and a wrong recipe do not wait for it.
@@ -59,8 +59,8 @@ def fit(
         meta = parsed.meta.model_copy(update={"steps": steps or parsed.meta.steps})
         parsed = parsed.model_copy(update={"start": start or parsed.start, "meta": meta})
         folder = output or Path("bundles", parsed.model.name)
-        with ranks.joined(device) as own_device:
-            fit(parsed, data, folder, Run(work, parsed.seed, own_device, precision))
+        with ranks.joined(device) as rank_device:
+            fit(parsed, data, folder, Run(work, parsed.seed, rank_device, precision))
             if not ranks.is_first():
                 return
     typer.echo(f"Wrote {folder}. Serve it with: memiml serve --bundle {folder}")
@@ -95,6 +95,7 @@ def evaluate(
         int | None, typer.Option(min=1, help="Dialogues a speaker to score.", show_default="all")
     ] = None,
     speakers: Annotated[int | None, typer.Option(min=2, help="Speakers to score.", show_default="all")] = None,
+    replies: Annotated[int | None, typer.Option(min=1, help="Replies to score.", show_default="all")] = None,
     cache: Annotated[Path | None, typer.Option(help="A folder that keeps a classifier's keys between runs.")] = None,
     judge: Annotated[str | None, typer.Option(help="The entailment model to tune for C-score.")] = None,
     work: Work = Path("runs"),
@@ -108,7 +109,7 @@ def evaluate(
         from memiml_training.evaluation.evaluate import Evaluation
 
         parts: list[Any] = [part.value for part in untrained or ()]
-        table = Evaluation(data, benchmark or (), split, parts, dialogues, speakers, cache, judge, work).of(
+        table = Evaluation(data, benchmark or (), split, parts, dialogues, speakers, cache, judge, work, replies).of(
             Bundle.open(bundle), choose_device(device)
         )
     typer.echo(json.dumps(table, indent=2) if as_json else markdown_table("benchmark", table))
@@ -125,16 +126,19 @@ def ablate(
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Train a classifier with each of its parts removed, and compare."""
+    """Train a model with each of its parts removed, and compare."""
     with _clear_errors():
         parsed = read_recipe(recipe)
         from memiml_core.models import choose_device
         from memiml_training.engine.stages import Run
         from memiml_training.evaluation.ablation.study import run_study
+        from memiml_training.evaluation.ablation.voices import ablate_voice
 
-        typer.echo(
-            run_study(parsed, data, output, Run(work, parsed.seed, choose_device(device), precision), seeds, steps)
-        )
+        run = Run(work, parsed.seed, choose_device(device), precision)
+        if isinstance(parsed, VoiceRecipe):
+            typer.echo(ablate_voice(parsed, data, output, run, steps))
+        else:
+            typer.echo(run_study(parsed, data, output, run, seeds, steps))
 
 
 @contextmanager

@@ -5,14 +5,16 @@ from pathlib import Path
 import torch
 
 from memiml_core.classification.model.network import LabellerNetwork
-from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.dialogue.model.network import VoiceNetwork
+from memiml_core.dialogue.paper.network import GeneratorNetwork
 from memiml_core.models import build_network, parts_of
 from memiml_core.runtime.bundle import Bundle, write_bundle
 from memiml_training.classification.trainer import ClassifierTrainer
-from memiml_training.dialogue.trainer import GeneratorTrainer
+from memiml_training.dialogue.paper_trainer import PaperTrainer
+from memiml_training.dialogue.trainer import train_voice
 from memiml_training.engine import ranks
 from memiml_training.engine.model_card import write_model_card
-from memiml_training.engine.recipe import ClassifierRecipe, Recipe
+from memiml_training.engine.recipe import ClassifierRecipe, Recipe, VoiceRecipe
 from memiml_training.engine.stages import Run
 
 
@@ -21,15 +23,18 @@ def fit(recipe: Recipe, data: Path, output: Path, run: Run) -> None:
     if recipe.start:
         start = Bundle.open(recipe.start)
         for part, module in parts_of(network).items():
-            start.load_into(module, part, whole=False)
+            start.load_into(module, part)
         run.depends_on(start.manifest.sha256)
     run.place(network)
     if isinstance(recipe, ClassifierRecipe):
         assert isinstance(network, LabellerNetwork)
         ClassifierTrainer(run, network.keys, recipe, data).meta_train(run, network)
+    elif isinstance(recipe, VoiceRecipe):
+        assert isinstance(network, VoiceNetwork)
+        train_voice(run, network, recipe, data)
     else:
         assert isinstance(network, GeneratorNetwork)
-        GeneratorTrainer(run, network, recipe, data).fit()
+        PaperTrainer(run, network, recipe, data).fit()
     if ranks.is_first():
         write_bundle(output, recipe.model, parts_of(network), torch.float16 if recipe.half_weights else torch.float32)
         write_model_card(output, recipe, run.history)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from memiml_core.models import kinds_of
 from memiml_core.runtime.bundle import Bundle
-from memiml_core.types.config import DminConfig, GeneratorConfig
+from memiml_core.types.config import DminConfig, GeneratorConfig, VoiceConfig
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.task_files import read_tasks
 from memiml_training.engine.recipe import (
@@ -16,6 +16,9 @@ from memiml_training.engine.recipe import (
     Recipe,
     Schedule,
     Source,
+    SpeakerSchedule,
+    SpeakerSource,
+    VoiceRecipe,
 )
 
 _SKIPPED = Schedule(steps=0, rate=1)
@@ -31,12 +34,21 @@ def recipe_for(path: Path, start: str | None) -> Recipe:
         raise InvalidInputError(f"{path} has no task of a kind that the model {config.name!r} serves.")
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", path.stem).strip("-._")[:64] or "own"
     where = str(path.resolve())
+    if isinstance(config, VoiceConfig):
+        # The backbone stays frozen, so that no speaker's words can reach another's replies through its weights.
+        tasks = tuple(SpeakerSource(format="tasks", path=where, weight=weight, speakers=200) for weight in (1, 0))
+        return VoiceRecipe(
+            model=config.model_copy(update={"name": name}),
+            start=start,
+            keys=SpeakerSchedule(steps=0, rate=1),
+            language_model=SpeakerSchedule(steps=0, rate=1),
+            meta=SpeakerSchedule(steps=200, batch=4, rate=1e-3, second_order=True, validate_every=50, sources=tasks),
+        )
     if isinstance(config, GeneratorConfig):
         return GeneratorRecipe(
             model=config.model_copy(update={"name": name}),
             start=start,
             path=where,
-            interviews=0.5,
             keys=_SKIPPED,
             values=_SKIPPED,
             language_model=_SKIPPED,

@@ -35,11 +35,12 @@ class LabelPredictor(ValuePredictor):
         """g_ω before local adaptation. Its loss is L^rec, the only one that trains ω."""
         return link(self(points.detach(), _output(state.weights)), state.kind)
 
+    @torch.no_grad()
     def locally(self, state: TaskState, queries: Queries) -> Tensor:
         """V̂, [Q, labels]"""
         shares = self.neighbour_weights(queries.reading)
         output = _output(state.weights)
-        return self.imitate(
+        return self.adapt_locally(
             queries.points, queries.neighbours, queries.values, shares, output, lambda o: link(o, state.kind)
         )
 

@@ -22,8 +22,8 @@ from memiml_core.types.examples import Kind
 from memiml_core.types.steps import Steps
 
 _BIAS_FEATURE = 0.25
-_RULER_SIZE = 8
-_RULER_GAIN = 4.0
+_ORDINAL_SIZE = 8
+_ORDINAL_GAIN = 4.0
 _HEAD_RATE = 7.0
 _HIGHEST_BETA = 0.7
 """Left free, β overfits the meta-training tasks and drops V̂ where unseen ones gain from it."""
@@ -44,19 +44,19 @@ class ClassifierTheta(nn.Module):
         self.log_scale = nn.Parameter(torch.full((2,), math.log(10.0)))
         self.log_rate = nn.Parameter(torch.full((2,), math.log(_HEAD_RATE * config.inner_loop.rate)))
         self.threshold = nn.Parameter(torch.tensor(0.4))
-        self.ruler = nn.Linear(key_size, _RULER_SIZE, bias=False)
+        self.ordinal_projection = nn.Linear(key_size, _ORDINAL_SIZE, bias=False)
         """Axes on which plain distance counts. A cosine cannot find a label that lies between two others."""
         self.class_prior = two_layers(key_size, 32, 1)
         """How common a label tends to be, from where its examples lie: a support set does not tell."""
         self.gate = two_layers(DIFFICULTY_SIZE + 3, 64, 4)
-        """The weights of the head, the ruler and V̂, and β."""
+        """The weights of the head, the ordinal distance and V̂, and β."""
 
     def shifts(self, keys: Tensor) -> Tensor:
         shifts: Tensor = self.adapter(keys * keys.shape[1] ** 0.5) / keys.shape[1] ** 0.5
         return shifts
 
     def measure(self, keys: Tensor) -> Tensor:
-        readings: Tensor = _RULER_GAIN * self.ruler(keys)
+        readings: Tensor = _ORDINAL_GAIN * self.ordinal_projection(keys)
         return readings
 
     def features(self, points: Tensor, shifts: Tensor) -> Tensor:

@@ -2,147 +2,171 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from memiml_core.dialogue.decoding.logit_rules import LogitRules
-from memiml_core.dialogue.model.language_model import Pass, UserWeights, run_passes
-from memiml_core.dialogue.model.network import GeneratorNetwork
+from memiml_core.dialogue.decoding.conditioned import ConditionedModel, Prefill, Vocabulary
+from memiml_core.dialogue.decoding.guard import Guard
+from memiml_core.dialogue.prompt.privacy import LINK
 from memiml_core.types.predictions import Options
-from memiml_core.types.steps import Steps, gather
+from memiml_core.types.steps import Steps
 
 OnText = Callable[[int, str], None]
 """Told each suggestion's number and its next piece of text, as soon as that is final."""
 
-_PROMPT_CHUNK = 192
-_ALL_AT_ONCE = 10_000
 _OUTSIDE_NUCLEUS = 1e4
+_RETRIES = 24
+"""How often one reply may go back on a word that the guard refuses. After that it ends where it is."""
+_LINK_RIVALS = 40
+
+
+def ignore_text(number: int, text: str) -> None:
+    """The `OnText` of a caller that waits for whole replies."""
 
 
 class Reply(NamedTuple):
     text: str
-    tokens: int
+    log_probabilities: tuple[float, ...]
     finished: bool
 
+    @property
+    def tokens(self) -> int:
+        return len(self.log_probabilities)
 
-class Prefill(NamedTuple):
-    """Where every reply to one prompt starts from."""
+    @property
+    def mean_log_probability(self) -> float:
+        return sum(self.log_probabilities) / self.tokens
 
-    logits: Tensor
+
+@dataclass
+class _Draft:
+    """A reply that is being written. `scores[i]` are the log-probabilities that its token i was chosen from."""
+
     cache: Tensor
+    generator: torch.Generator
+    scores: list[Tensor]
+    tokens: list[int] = field(default_factory=list)
+    settled: int = 0
+    """Tokens before this one are final, and may have been streamed."""
+    told: str = ""
+    retries: int = _RETRIES
+    reply: Reply | None = None
 
 
 class _Beam(NamedTuple):
     tokens: list[int]
-    score: float
+    log_probabilities: tuple[float, ...]
     cache: Tensor
 
 
 @dataclass(frozen=True)
 class Decoder:
-    network: GeneratorNetwork
-    prompt: list[int]
-    value: Tensor | None
-    """V̂, [1, value size]"""
-    user: UserWeights
-    manners: LogitRules
+    model: ConditionedModel
+    vocabulary: Vocabulary
+    guard: Guard
     options: Options
-    on_text: OnText
 
-    def read_prompt(self, spare: int = 0) -> Steps[Prefill]:
-        """Reads the prompt in chunks, so that other work can run in between."""
-        cache = self.network.theta.model.new_cache(len(self.prompt) + max(spare, self.options.max_tokens))
-        *chunks, last = range(0, len(self.prompt), _PROMPT_CHUNK)
-        for start in chunks:
-            ids = self.prompt[start : start + _PROMPT_CHUNK]
-            yield from run_passes(self.network.infer, [Pass(ids, [], self.value, start, cache, self.user)])
-        inputs = self._pass(self.prompt[last:], last, cache)
-        (output,) = yield from run_passes(self.network.infer, [inputs])
-        return Prefill(output.logits[0], cache)
-
-    def loss(self, opening: Prefill, reply: str) -> Steps[float]:
-        """The negative log-likelihood of a given reply and its end. The opening needs room to `spare` for it."""
-        prompt_builder = self.network.theta.model.prompt_builder
-        ids = prompt_builder.tokens(reply)
-        values = None if self.value is None else self.value.expand(len(ids), -1)
-        inputs = Pass(ids, range(len(ids)), values, len(self.prompt), opening.cache, self.user)
-        (output,) = yield from run_passes(self.network.infer, [inputs])
-        logits = torch.cat([opening.logits[None], output.logits])
-        targets = torch.tensor([*ids, prompt_builder.end_of_turn], device=logits.device)
-        return cross_entropy(logits, targets, reduction="sum").item()
-
-    def replies(self, opening: Prefill) -> Steps[list[Reply]]:
-        """`options.n` distinct replies, the best first."""
-        first, cache = self.manners.apply(opening.logits, []), opening.cache
-        if self.options.beams > 1:
-            return (yield from self._search(first, cache))
-        seeds = random.Random(self.options.seed)
-        generators = [torch.Generator().manual_seed(seeds.getrandbits(63)) for _ in range(self.options.n)]
-        # Suggestions that open with different tokens differ far more than a search's runners-up do.
-        openings = self._preferences(first, generators[0]).topk(self.options.n).indices.tolist()
-        caches = [cache, *(cache.clone() for _ in openings[1:])]
-        jobs = map(self._continue, range(len(openings)), openings, caches, generators)
-        return (yield from gather(jobs, width=len(openings), cost=_ALL_AT_ONCE))
-
-    def _continue(self, number: int, token: int, cache: Tensor, generator: torch.Generator) -> Steps[Reply]:
-        tokens, told = [token], ""
+    def write(self, prefill: Prefill, count: int, on_text: OnText) -> Steps[list[Reply]]:
+        """Replies that open with different tokens: these differ far more than a search's runners-up do."""
+        seeds, first = random.Random(self.options.seed), self._usable(prefill.log_probabilities, ())
+        drafts = []
+        for number in range(count):
+            generator = torch.Generator().manual_seed(seeds.getrandbits(63))
+            drafts.append(draft := _Draft(prefill.cache.clone() if number else prefill.cache, generator, [first]))
+            self._choose(draft)
+            first = first.index_fill(0, first.new_tensor(draft.tokens[:1], dtype=torch.long), -torch.inf)
+        for draft in drafts:  # One that goes back on its first word must not take another's.
+            taken = [token for other in drafts if other is not draft for token in other.tokens[:1]]
+            draft.scores[0] = draft.scores[0].index_fill(0, first.new_tensor(taken, dtype=torch.long), -torch.inf)
         while True:
-            reply = self._reply(tokens)
-            is_last = reply.finished or len(tokens) == self.options.max_tokens
-            # The end of the text may yet turn out to be the start of a stop sequence.
-            held = 0 if is_last else max(map(len, self.options.stop), default=0)
-            if len(final := reply.text[: max(0, len(reply.text) - held)].rstrip()) > len(told):
-                self.on_text(number, final[len(told) :])
-                told = final
-            if is_last:
-                return reply
-            (scores,) = yield from self._extend([_Beam(tokens, 0, cache)])
-            tokens.append(int(self._preferences(scores, generator).argmax()))
+            for number, draft in enumerate(drafts):
+                if piece := self._newly_final(draft):
+                    on_text(number, piece)
+            if not (unfinished := [draft for draft in drafts if draft.reply is None]):
+                return [draft.reply for draft in drafts if draft.reply]
+            scores = yield from self.model.step([d.tokens for d in unfinished], [d.cache for d in unfinished])
+            for draft, row in zip(unfinished, scores, strict=True):
+                draft.scores.append(self._usable(row, draft.tokens))
+                self._choose(draft)
 
-    def _search(self, first: Tensor, cache: Tensor) -> Steps[list[Reply]]:
+    def search(self, prefill: Prefill) -> Steps[list[Reply]]:
         """Beam search. Finished replies are ranked by their mean log-probability."""
         width = max(self.options.beams, self.options.n)
-        beams, scores = [_Beam([], 0, cache)], [first]
-        finished: dict[str, tuple[float, Reply]] = {}
+        beams, scores = [_Beam([], (), prefill.cache)], prefill.log_probabilities[None]
+        finished: dict[str, Reply] = {}
         while True:
-            best = (
-                torch.stack([beam.score + own for beam, own in zip(beams, scores, strict=True)])
-                .flatten()
-                .topk(2 * width)
-            )
+            scores = torch.stack([self._usable(row, beam.tokens) for row, beam in zip(scores, beams, strict=True)])
+            totals = scores + scores.new_tensor([sum(beam.log_probabilities) for beam in beams])[:, None]
             parents, beams, forked = beams, [], set()
-            for score, index in zip(best.values.tolist(), best.indices.tolist(), strict=True):
-                parent, token = divmod(index, len(first))
-                tokens = [*parents[parent].tokens, token]
-                reply = self._reply(tokens)
+            for index in totals.flatten().topk(min(totals.numel(), 32 * width)).indices.tolist():
+                number, token = divmod(index, scores.shape[1])
+                tokens, parent = [*parents[number].tokens, token], parents[number]
+                if not self._is_allowed(tokens):
+                    continue
+                reply = self._reply(tokens, (*parent.log_probabilities, scores[number, token].item()))
                 if reply.finished or len(tokens) == self.options.max_tokens:
-                    finished.setdefault(reply.text, (score / len(tokens), reply))
+                    finished.setdefault(reply.text, reply)
                 else:
-                    own = parents[parent].cache
-                    beams.append(_Beam(tokens, score, own.clone() if parent in forked else own))
-                    forked.add(parent)
-                if len(beams) == width:
+                    cache = parent.cache.clone() if number in forked else parent.cache
+                    beams.append(_Beam(tokens, reply.log_probabilities, cache))
+                    forked.add(number)
+                if width in (len(beams), len(finished)):
                     break
             if len(finished) >= width or not beams:
+                ranked = sorted(finished.values(), key=lambda reply: -reply.mean_log_probability)
+                return ranked or (yield from self.write(prefill, self.options.n, ignore_text))
+            scores = yield from self.model.step([beam.tokens for beam in beams], [beam.cache for beam in beams])
+
+    def _choose(self, draft: _Draft) -> None:
+        """Adds a token that the guard allows. To find one it may take back the last word, and start it another way."""
+        while True:
+            preferences = self._preferences(draft.scores[-1], draft.generator)
+            # Inside a link, the next best token may continue a real one. Inside a number it would make a wrong one.
+            is_in_link = LINK.search(self._text(draft.tokens[draft.settled :]))
+            choices = preferences.topk(_LINK_RIVALS).indices.tolist() if is_in_link else [int(preferences.argmax())]
+            token = next((choice for choice in choices if self._is_allowed([*draft.tokens, choice])), None)
+            if token is not None:
                 break
-            scores = yield from self._extend(beams)
-        replies = [reply for _, reply in sorted(finished.values(), reverse=True)[: self.options.n]]
-        for number, reply in enumerate(replies):
-            self.on_text(number, reply.text)
-        return replies
+            draft.tokens.append(choices[0])
+            opening = draft.tokens[draft.settled]
+            del draft.tokens[draft.settled :], draft.scores[draft.settled + 1 :]
+            draft.scores[-1] = draft.scores[-1].clone()
+            draft.scores[-1][opening] = -torch.inf
+            draft.retries -= 1
+            if draft.retries <= 0 and draft.tokens:
+                draft.reply = self._reply(draft.tokens, self._chosen_scores(draft))._replace(finished=False)
+                return
+        if self.vocabulary.texts[token].startswith(" "):
+            draft.settled = len(draft.tokens)
+        draft.tokens.append(token)
+        if self._ending(draft.tokens)[1] or len(draft.tokens) == self.options.max_tokens:
+            draft.reply = self._reply(draft.tokens, self._chosen_scores(draft))
 
-    def _extend(self, beams: Sequence[_Beam]) -> Steps[list[Tensor]]:
-        """Log-probabilities of each beam's next token."""
-        passes = [self._pass(b.tokens[-1:], len(self.prompt) + len(b.tokens) - 1, b.cache) for b in beams]
-        outputs = yield from run_passes(self.network.infer, passes)
-        return [self.manners.apply(own.logits[0], beam.tokens) for own, beam in zip(outputs, beams, strict=True)]
+    def _newly_final(self, draft: _Draft) -> str:
+        if draft.reply:
+            final = draft.reply.text
+        else:  # The end of the text may yet turn out to be the start of a stop sequence.
+            text = self._text(draft.tokens[: draft.settled])
+            final = text[: max(0, len(text) - max(map(len, self.options.stop), default=0))].rstrip()
+        piece, draft.told = final[len(draft.told) :], max(final, draft.told, key=len)
+        return piece
 
-    def _pass(self, ids: Sequence[int], start: int, cache: Tensor) -> Pass:
-        return Pass(ids, [len(ids) - 1], self.value, start, cache, self.user)
+    def _is_allowed(self, tokens: Sequence[int]) -> bool:
+        text, finished = self._ending(tokens)
+        if finished and not text and not self.options.stop:
+            return False
+        # Where `max_tokens` cuts a reply, a link or number may be left incomplete, but no name may be left whole.
+        is_cut = not finished and len(tokens) == self.options.max_tokens
+        return self.guard.allows(text, finished) and not (is_cut and self.guard.ends_privately(text))
+
+    def _usable(self, scores: Tensor, tokens: Sequence[int]) -> Tensor:
+        scores = scores.masked_fill(self.vocabulary.unusable, -torch.inf)
+        if not tokens:
+            scores[self.model.model.tokenizer.end_of_turn] = -torch.inf
+        return scores
 
     def _preferences(self, scores: Tensor, generator: torch.Generator) -> Tensor:
         """Scores whose maximum is the choice. Gumbel noise makes that a sample at the temperature."""
@@ -155,13 +179,19 @@ class Decoder:
         noise = torch.empty(len(scores)).exponential_(generator=generator).clamp(min=1e-30).log()
         return scores - temperature * noise.to(scores)
 
-    def _reply(self, tokens: Sequence[int]) -> Reply:
-        prompt_builder = self.network.theta.model.prompt_builder
+    def _text(self, tokens: Sequence[int]) -> str:
         # A character's bytes can span tokens; until the last comes, it decodes as U+FFFD.
-        text = prompt_builder.tokenizer.decode(tokens).lstrip().rstrip("\ufffd")
+        return self.model.model.tokenizer.decode(tokens).replace("\ufffd", "").lstrip()
+
+    def _ending(self, tokens: Sequence[int]) -> tuple[str, bool]:
+        """The text up to any stop sequence, and whether the reply is over."""
+        text = self._text(tokens)
         stops = [text.index(stop) for stop in self.options.stop if stop in text]
-        return Reply(
-            text[: min(stops, default=None)].rstrip(),
-            len(tokens),
-            bool(stops) or tokens[-1] == prompt_builder.end_of_turn,
-        )
+        return text[: min(stops, default=None)], bool(stops) or tokens[-1] == self.model.model.tokenizer.end_of_turn
+
+    def _reply(self, tokens: Sequence[int], log_probabilities: tuple[float, ...]) -> Reply:
+        text, finished = self._ending(tokens)
+        return Reply(text.rstrip(), log_probabilities, finished)
+
+    def _chosen_scores(self, draft: _Draft) -> tuple[float, ...]:
+        return tuple(scores[token].item() for scores, token in zip(draft.scores, draft.tokens, strict=False))

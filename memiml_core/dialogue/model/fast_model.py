@@ -1,21 +1,23 @@
 """The language model's fast form: LoRA merged, norms fused, and 16-bit weights."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from memiml_core.backbones.fast_layers import Layers, watching
-from memiml_core.backbones.freezing import PROBE_TEXTS, Precision, first_that_agrees
+from memiml_core.backbones.freezing import Precision, first_that_agrees
 from memiml_core.dialogue.model.language_model import LanguageModel, Pass
-from memiml_core.dialogue.prompt.transcript import VOICE
 
 
-def freeze_language_model(model: LanguageModel, device: torch.device, precision: Precision) -> str:
+def freeze_language_model(model: LanguageModel, ids: Sequence[int], device: torch.device, precision: Precision) -> str:
+    """Returns the name of the form chosen, which is checked on the prompt `ids`."""
+
     def probe() -> Tensor:
         """Takes both of decoding's paths: a prompt, then one token from the cache."""
-        ids = [*model.prompt_builder.tokens(PROBE_TEXTS[0]), VOICE]
         cache = model.new_cache(len(ids) + 1)
         first = model([Pass(ids, [len(ids) - 1], cache=cache)])
-        second = model([Pass(ids[:1], [0], start=len(ids), cache=cache)])
+        second = model([Pass([max(ids)], [0], start=len(ids), cache=cache)])
         return torch.cat([output.logits for output in first + second]).softmax(1)
 
     with watching(model) as seen:

@@ -1,25 +1,25 @@
-"""What the two base models share: their input, their output and their markers."""
+"""What every language model takes and returns, and how its forward passes are scheduled."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from memiml_core.backbones.loading import Tokenizer
-from memiml_core.backbones.lora import add_lora
-from memiml_core.dialogue.prompt.transcript import PromptBuilder
-from memiml_core.types.config import GeneratorConfig
+from memiml_core.backbones.packing import Span, packed
+from memiml_core.dialogue.prompt.exchanges import squeeze
+from memiml_core.types.config import BackboneConfig
 from memiml_core.types.steps import Steps, call
 
 UserWeights = Mapping[str, Tensor]
 """θ′, as the inner loop left it. Empty for θ itself."""
 
-_TOKEN_COST = 8
-# A marker starts as the end of a turn plus a word of about its meaning, in the order of `MARKERS` and `GRADES`.
-_MARKER_WORDS = ("\n", "-", " You", " Me")
-_GRADE_WORDS = (" unrelated", " Also", " Maybe", " Hint", " Answer")
+_WEIGHTS_PER_COST = 13_000_000
+"""A language model of this many weights reads a token in the time that the key network does: the unit of cost."""
+_CHUNK_COST, _SHORTEST_CHUNK, _GPU_CHUNK = 3072, 32, 2048
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,12 @@ class Pass:
     outputs: Sequence[int]
     """The positions in `ids` whose next token is wanted."""
     values: Tensor | None = None
-    """V̂ for each output, [outputs, value size], or one row if there are none. None when there is no memory."""
+    """The paper's V̂, [1, value size]. None when there is no memory."""
     start: int = 0
     cache: Tensor | None = None
     user: UserWeights = field(default_factory=dict)
+    branches: tuple[int, ...] = ()
+    """See `Span`."""
 
 
 class Output(NamedTuple):
@@ -43,45 +45,80 @@ class Output(NamedTuple):
     """[outputs, vocabulary]"""
 
 
-def run_passes(infer: Callable[[Sequence[Pass]], list[Output]], passes: Sequence[Pass]) -> Steps[list[Output]]:
-    return call(infer, passes, _TOKEN_COST * sum(len(p.ids) + 1 for p in passes))
+Infer = Callable[[Sequence[Pass]], list[Output]]
+
+
+class TurnTokenizer(Tokenizer):
+    def __init__(self, config: BackboneConfig) -> None:
+        super().__init__(config)
+        # Messages are put on one line, so a line break can only be the end of a turn.
+        line_break = self.encode("\n")[-1:]
+        has_line_break = self.decode(line_break) == "\n"
+        self.end_of_turn: int = line_break[0] if has_line_break else self.pretrained.eos_token_id
+
+    def tokens(self, message: str) -> list[int]:
+        return self.encode(" " + squeeze(message))
 
 
 class LanguageModel(nn.Module):
-    def __init__(self, config: GeneratorConfig, backbone: Any) -> None:
+    """A causal language model. The paper's two models extend it."""
+
+    def __init__(self, config: BackboneConfig, backbone: Any) -> None:
         super().__init__()
-        self.prompt_builder = PromptBuilder(Tokenizer(config.language_model), config.context_tokens)
-        self.backbone = backbone
-        add_lora(backbone, config.language_model.lora_rank)
+        self.tokenizer, self.backbone = TurnTokenizer(config), backbone
         self.width: int = backbone.config.hidden_size
-        self.value_size = config.value_size
-        self.markers = self._new_markers(_MARKER_WORDS)
-        self.grades = self._new_markers(_GRADE_WORDS) if config.hints else None
-        self.soft_token = nn.Linear(config.value_size, self.width, bias=False)
-        nn.init.zeros_(self.soft_token.weight)
-        self.value_words = nn.Linear(config.value_size, self.width, bias=False)
+        self.token_cost = max(1, round(backbone.num_parameters(exclude_embeddings=True) / _WEIGHTS_PER_COST))
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = self.backbone.get_input_embeddings().weight.device
+        return device
 
     def new_cache(self, capacity: int) -> Tensor:
-        """Room for what later passes need of a sequence's first `capacity` tokens."""
-        raise NotImplementedError
+        """Room for what later passes need of a sequence's first `capacity` tokens: attention's keys and values."""
+        shape = self.backbone.config
+        head_size = getattr(shape, "head_dim", None) or self.width // shape.num_attention_heads
+        return torch.empty(
+            shape.num_hidden_layers, 2, shape.num_key_value_heads, capacity, head_size, device=self.device
+        )
 
     def forward(self, passes: Sequence[Pass]) -> list[Output]:
-        raise NotImplementedError
+        states = self.states(passes, self.backbone.get_input_embeddings()(self.ids_of(passes)).float())
+        return split_outputs(passes, states, self.logits(states))
+
+    def ids_of(self, passes: Sequence[Pass]) -> Tensor:
+        return torch.tensor([token for p in passes for token in p.ids], device=self.device)
+
+    def states(self, passes: Sequence[Pass], embeddings: Tensor) -> Tensor:
+        """The last layer's states at the passes' outputs, [outputs, width]."""
+        offsets = accumulate((len(p.ids) for p in passes), initial=0)
+        wanted = [offset + output for offset, p in zip(offsets, passes, strict=False) for output in p.outputs]
+        spans = [Span(len(p.ids), p.start, p.cache, p.branches) for p in passes]
+        result = self.backbone.base_model(inputs_embeds=embeddings[None], use_cache=False, **packed(spans, self.device))
+        states: Tensor = result.last_hidden_state[0, torch.tensor(wanted, dtype=torch.long, device=self.device)]
+        return states.float()
 
     def logits(self, states: Tensor) -> Tensor:
+        if not len(states):  # The output layer is a seventh of the weights, and would be read all the same.
+            return states.new_zeros(0, self.backbone.config.vocab_size)
         logits: Tensor = self.backbone.get_output_embeddings()(states).float()
         return logits
 
-    def embed(self, ids: Tensor) -> Tensor:
-        markers = self.markers if self.grades is None else torch.cat([self.markers, self.grades])
-        words = self.backbone.get_input_embeddings()(ids.clamp(min=0)).float()
-        return torch.where(ids[..., None] < 0, markers[(-1 - ids).clamp(min=0)], words)
+    def run(self, infer: Infer, passes: Sequence[Pass]) -> Steps[list[Output]]:
+        return call(infer, passes, self.token_cost * sum(len(p.ids) + 1 for p in passes))
 
-    def values_of(self, inputs: Pass) -> Tensor:
-        count = len(inputs.outputs)
-        return self.markers.new_zeros(count, self.value_size) if inputs.values is None else inputs.values[:count]
+    def read(self, infer: Infer, whole: Pass) -> Steps[Output]:
+        """Runs a long pass in chunks, so that other work can run in between. It needs a cache."""
+        size = max(_SHORTEST_CHUNK, _CHUNK_COST // self.token_cost) if self.device.type == "cpu" else _GPU_CHUNK
+        size = -(-len(whole.ids) // -(-len(whole.ids) // size))  # Chunks of nearly equal length.
+        parts = []
+        for start in range(0, len(whole.ids), size):
+            outputs = [position - start for position in whole.outputs if start <= position < start + size]
+            chunk = replace(whole, ids=whole.ids[start : start + size], outputs=outputs, start=whole.start + start)
+            parts += yield from self.run(infer, [chunk])
+        return Output(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
-    def _new_markers(self, words: Sequence[str]) -> nn.Parameter:
-        embeddings, end = self.backbone.get_input_embeddings().weight, self.prompt_builder.end_of_turn
-        ids = [[end, *self.prompt_builder.tokenizer.encode(word)][-1] for word in words]
-        return nn.Parameter(0.7 * embeddings[end] + 0.3 * embeddings[ids])
+
+def split_outputs(passes: Sequence[Pass], hidden: Tensor, logits: Tensor) -> list[Output]:
+    sizes = [len(p.outputs) for p in passes]
+    return [Output(*pair) for pair in zip(hidden.split(sizes), logits.split(sizes), strict=True)]

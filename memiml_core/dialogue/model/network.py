@@ -1,107 +1,132 @@
-"""The generator's parts, and the steps of Algorithm 1 that training and serving share."""
+"""The generator's parts, and the steps above the backbone that training and serving share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding, normalize
 
-from memiml_core.dialogue.model.causal import CausalModel
-from memiml_core.dialogue.model.encoder_decoder import EncoderDecoder
-from memiml_core.dialogue.model.head import AdaptiveHead
-from memiml_core.dialogue.model.language_model import Output, Pass, UserWeights
-from memiml_core.dialogue.model.lora_loop import AdaptiveLora
-from memiml_core.dialogue.model.values import ValueEncoder
-from memiml_core.dialogue.prompt.transcript import Transcript
-from memiml_core.method.imitation import OutputLayer, ValuePredictor
+from memiml_core.backbones.loading import load_language_model
+from memiml_core.backbones.lora import add_lora
+from memiml_core.dialogue.model.confidence import Confidence
+from memiml_core.dialogue.model.head import AdaptiveHead, TokenCounts
+from memiml_core.dialogue.model.language_model import LanguageModel, Output, Pass, UserWeights
+from memiml_core.dialogue.model.tagger import DetailTagger
+from memiml_core.dialogue.model.token_memory import Positions, TokenPredictor, TokenReader, TokenSlots, history_of
+from memiml_core.dialogue.prompt.layout import Transcript
 from memiml_core.method.keys import KeyNetwork
-from memiml_core.method.memory import Memory, Neighbours
-from memiml_core.types.config import GeneratorConfig
-from memiml_core.types.examples import Dialogue, Fact, Kind, Message
+from memiml_core.types.config import VoiceConfig
+from memiml_core.types.examples import Kind
 from memiml_core.types.steps import Steps
 
-_SUPPORT_TURNS = 16
+Columns = Mapping[str, Tensor]
+"""Tensors with a row for each position in the voice's lines."""
+
+_RIVALS = 8
+"""How many of θ's likeliest tokens the inner loop weighs at each position. All others count as one."""
 
 
-class GeneratorTheta(nn.Module):
-    def __init__(self, key_size: int, config: GeneratorConfig) -> None:
+class VoiceTheta(nn.Module):
+    def __init__(self, key_width: int, config: VoiceConfig) -> None:
         super().__init__()
-        self.model = CausalModel(config) if config.architecture == "causal" else EncoderDecoder(config)
-        self.values = ValueEncoder(key_size, config.value_size, self.model.width)
-        self.head = AdaptiveHead(self.model.width, config)
+        self.tagger = DetailTagger(key_width)
+        self.model = LanguageModel(config.language_model, backbone := load_language_model(config.language_model))
+        layers = backbone.base_model.layers
+        add_lora(backbone, config.language_model.lora_rank, within=layers[-(config.tuned_layers or len(layers)) :])
+        self.head = AdaptiveHead(self.model.width, config.head_rank, config.inner_loop)
+        self.reader = TokenReader(self.model.width, config)
+        self.confidence = Confidence()
 
 
-class GeneratorOmega(ValuePredictor):
-    """ω with an output layer that all users share."""
-
-    def __init__(self, key_size: int, config: GeneratorConfig) -> None:
-        super().__init__(key_size, config.imitation)
-        self.output_weight = nn.Parameter(torch.randn(config.value_size, config.imitation.hidden) * self.gain)
-        self.output_bias = nn.Parameter(torch.zeros(config.value_size))
-
-    @property
-    def output(self) -> OutputLayer:
-        return OutputLayer(self.output_weight, self.output_bias)
-
-    def reconstruction_loss(self, cues: Tensor, values: Tensor) -> Tensor:
-        """L^rec for the global optimisation. It trains ω alone: values that chased it would collapse."""
-        loss: Tensor = (self(cues, self.output) - values.detach()).square().sum(1).mean() / 2
-        return loss
-
-
-class GeneratorNetwork(nn.Module):
+class VoiceNetwork(nn.Module):
     kinds: tuple[Kind, ...] = ("dialogue",)
 
-    def __init__(self, config: GeneratorConfig, keys: KeyNetwork) -> None:
+    def __init__(self, config: VoiceConfig, keys: KeyNetwork) -> None:
         super().__init__()
         self.config, self.keys = config, keys
-        self.theta = GeneratorTheta(keys.size, config)
-        self.omega = GeneratorOmega(keys.size, config)
-        self._lora = AdaptiveLora(self.theta.model, config.inner_loop)
-
-    def recall(self, memory: Memory, queries: Tensor) -> tuple[Neighbours, Tensor]:
-        """The slots that each query's key reads, and its V̂."""
-        reading = memory.read(queries, self.config.memory.neighbours)
-        cues, values = (memory.columns[name][reading.rows] for name in ("cues", "values"))
-        weights = self.omega.neighbour_weights(reading)
-        return reading, self.omega.imitate(queries, cues, values, weights, self.omega.output, lambda v: v)
-
-    def adapt(self, examples: Iterable[Dialogue | Fact], second_order: bool = False) -> Steps[UserWeights]:
-        """θ′ from as many of the examples, in order, as fit the inner loop's budget.
-
-        They are read without memory, so no reply can be copied from its own dialogue.
-        """
-        transcripts = self._within_budget(examples)
-        if not transcripts or not self.config.inner_loop.steps:
-            return {}
-        if self.config.adapts == "lora":
-            return (yield from self._lora.adapt(transcripts, second_order))
-        return (yield from self.theta.head.adapt(transcripts, self.infer, second_order))
-
-    def forward(self, passes: Sequence[Pass]) -> list[Output]:
-        """Each pass's output under its own user's θ′."""
-        if self.config.adapts == "lora":
-            return self._lora.outputs(passes)
-        outputs = zip(self.theta.model(passes), passes, strict=True)
-        return [Output(own.hidden, self.theta.head(own, p.user)) if p.user else own for own, p in outputs]
+        self.theta = VoiceTheta(keys.width, config)
+        self.omega = TokenPredictor(config)
 
     @torch.no_grad()
     def infer(self, passes: Sequence[Pass]) -> list[Output]:
-        """The outputs as constants: the function that the scheduler batches."""
-        return self.forward(passes)
+        """The backbone's outputs, which are the same for every user: the function that the scheduler batches."""
+        outputs: list[Output] = self.theta.model(passes)
+        return outputs
 
-    def _within_budget(self, examples: Iterable[Dialogue | Fact]) -> list[Transcript]:
-        transcripts, room = [], self.config.inner_loop.budget
-        for example in examples:
-            messages = (
-                (Message(role="assistant", content=example.fact),) if isinstance(example, Fact) else example.messages
-            )
-            for start in range(0, len(messages), _SUPPORT_TURNS):
-                transcript = self.theta.model.prompt_builder.transcript(
-                    (), (), messages[start : start + _SUPPORT_TURNS]
-                )
-                if transcript.targets:
-                    transcripts.append(transcript.cut(room))
-                    room -= len(transcript.ids)
-                if room <= 0:
-                    return [transcript for transcript in transcripts if transcript.targets]
-        return transcripts
+    def observe(self, transcript: Transcript) -> Steps[dict[str, Tensor]]:
+        """What the backbone makes of each position in a support transcript's replies."""
+        model = self.theta.model
+        inputs = Pass(transcript.ids, transcript.outputs, cache=model.new_cache(len(transcript.ids)))
+        hidden, logits = yield from model.read(self.infer, inputs)
+        targets = torch.tensor(transcript.targets, device=logits.device)[:, None]
+        tokens = torch.cat([targets, logits.scatter(1, targets, -torch.inf).topk(_RIVALS).indices], dim=1)
+        return {
+            "hidden": hidden,
+            "tokens": tokens.int(),
+            "log_probabilities": logits.gather(1, tokens) - logits.logsumexp(1, keepdim=True),
+            "histories": histories_of(transcript).to(tokens.device).int(),
+            "lines": tokens.new_tensor(transcript.replies).int(),
+        }
+
+    def project(self, observed: Columns) -> dict[str, Tensor]:
+        """The same with each state replaced by its two small projections, which is all that a task keeps."""
+        columns = dict(observed)
+        hidden = columns.pop("hidden").float()
+        return columns | {"token_keys": self.theta.reader.keys(hidden), "features": self.theta.head.features(hidden)}
+
+    def adapt(self, dialogues: Sequence[Columns], second_order: bool = False) -> Steps[dict[str, Tensor]]:
+        """Writes the token memory and runs the inner loop (Algorithm 1, lines 5 to 9).
+
+        Each dialogue's `lines` must number the rows of the `cosines` that `personalise` will be given.
+        """
+        columns = {name: torch.cat([dialogue[name] for dialogue in dialogues]) for name in dialogues[0]}
+        vocabulary, tokens = columns["tokens"].long().unique(return_inverse=True)
+        known, features = columns["log_probabilities"].float(), columns["features"].float()
+        slots = TokenSlots(
+            normalize(columns["token_keys"].float()),
+            tokens[:, 0],
+            columns["histories"],
+            known[:, 0],
+            columns["lines"].long(),
+        )
+        others = (1 - known.exp().sum(1, keepdim=True)).clamp(min=1e-6).log()
+
+        def loss(rows: Tensor) -> Tensor:
+            logits = known + (embedding(tokens, rows) * features[:, None]).sum(2)
+            return cross_entropy(torch.cat([logits, others], dim=1), torch.zeros_like(slots.values), reduction="sum")
+
+        def count(indices: Tensor, weights: Tensor | None = None) -> Tensor:
+            return indices.flatten().bincount(weights, minlength=len(vocabulary)).float()
+
+        ends = accumulate(len(dialogue["tokens"]) for dialogue in dialogues)
+        once_each = torch.cat([part.unique() for part in slots.values.tensor_split(list(ends))])
+        counts = TokenCounts(count(slots.values), count(tokens, known.exp().flatten()) + 1e-4, count(once_each))
+        rows = yield from self.theta.head.adapt(loss, counts, second_order)
+        return {"vocabulary": vocabulary, "rows": rows} | {f"slots.{name}": c for name, c in slots._asdict().items()}
+
+    def personalise(self, user: UserWeights, at: Positions, known: Tensor) -> tuple[Tensor, Tensor]:
+        """From θ's log-probabilities of the task's `vocabulary`, [T, U], to the voice's (lines 10 to 14).
+
+        Also returns what to add to the log-probability of every other token, [T, 1].
+        """
+        logits = known + self.theta.head.features(at.hidden) @ user["rows"].T
+        others = (1 - known.exp().sum(1, keepdim=True)).clamp(min=1e-6).log()
+        total = torch.logaddexp(logits.logsumexp(1, keepdim=True), others)
+        if self.config.token_memory.reader == "none":
+            return logits - total, -total
+        slots = TokenSlots(*(user[f"slots.{name}"] for name in TokenSlots._fields))
+        mixed, log_beta = self.theta.reader(self.omega, slots, at, logits - total)
+        return mixed, log_beta - total
+
+
+def histories_of(transcript: Transcript) -> Tensor:
+    histories, start = [], 0
+    for row, reply in enumerate(transcript.replies):
+        start = start if reply == transcript.replies[start] else row
+        histories.append(history_of(transcript.targets[start:row]))
+    return torch.tensor(histories)
+
+
+def entropies_of(log_probabilities: Tensor) -> Tensor:
+    return -(log_probabilities.exp() * log_probabilities).sum(1)

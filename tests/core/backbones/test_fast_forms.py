@@ -13,19 +13,10 @@ from memiml_core.classification.model.network import Queries
 from memiml_core.dialogue.model.fast_model import freeze_language_model
 from memiml_core.dialogue.model.language_model import Pass
 from memiml_core.method.fast_keys import freeze_keys
-from memiml_core.models import build_network, parts_of
-from memiml_core.runtime.bundle import Bundle
 from support.tiny_data import TOPICS, reviews
+from support.tiny_models import plain
 
 texts = st.lists(st.sampled_from(TOPICS), min_size=1, max_size=50).map(" ".join)
-
-
-def plain(folder):
-    bundle = Bundle.open(folder)
-    network = build_network(bundle.manifest.model)
-    for part, module in parts_of(network).items():
-        bundle.load_into(module, part)
-    return network.requires_grad_(False)
 
 
 @pytest.mark.parametrize(("precision", "form", "tolerance"), [("auto", "int8", 0.1), ("fp32", "fp32", 1e-4)])
@@ -44,7 +35,7 @@ def test_int8_states_do_not_change_by_a_bit_with_their_batch(classifier, batch):
 
 
 def test_the_frozen_language_model_matches_the_plain_one(dialogue_bundle, generator):
-    passes = [Pass([-1, *range(5, 30), -4], [3, 26]), Pass([-1, 7, -4], [2])]
+    passes = [Pass(range(5, 32), [3, 26]), Pass([6, 7, 8], [2])]
     for fast, slow in zip(generator.network.infer(passes), plain(dialogue_bundle).infer(passes), strict=True):
         torch.testing.assert_close(fast.logits.softmax(1), slow.logits.softmax(1), atol=5e-3, rtol=0)
 
@@ -55,11 +46,11 @@ def test_a_form_that_disagrees_gives_way_to_fp32_and_says_so(dialogue_bundle, mo
         monkeypatch.setitem(freezing._TOLERANCES, form, 0)
     with caplog.at_level(logging.WARNING, "memiml"):
         assert freeze_keys(network.keys, cpu, "auto") == "fp32"
-        assert freeze_language_model(network.theta.model, cpu, "auto") == "fp32"
+        assert freeze_language_model(network.theta.model, [5, 6, 7], cpu, "auto") == "fp32"
     assert "The int8 form differs" in caplog.text
     monkeypatch.setitem(freezing._TOLERANCES, "fp32", -1)
     with pytest.raises(BackboneError, match="--device cpu"):
-        freeze_language_model(plain(dialogue_bundle).theta.model, cpu, "auto")
+        freeze_language_model(plain(dialogue_bundle).theta.model, [5, 6, 7], cpu, "auto")
 
 
 @given(st.lists(st.tuples(st.integers(2, 20), st.integers(1, 3), st.booleans()), min_size=2, max_size=5))

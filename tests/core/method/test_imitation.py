@@ -41,7 +41,7 @@ def test_batched_local_adaptation_equals_autograd_on_each_query(loss, seed, step
     values, shares = torch.randn(3, neighbours, 4).double().softmax(2), torch.randn(3, neighbours).double().softmax(1)
     before = omega.weight.clone()
 
-    batched = omega.imitate(queries, keys, values, shares, output, LOSSES[loss][0])
+    batched = omega.adapt_locally(queries, keys, values, shares, output, LOSSES[loss][0])
 
     alone = [by_autograd(omega, output, *row, *LOSSES[loss]) for row in zip(queries, keys, values, shares, strict=True)]
     torch.testing.assert_close(batched, torch.stack(alone), atol=1e-12, rtol=1e-9)

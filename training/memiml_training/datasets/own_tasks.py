@@ -8,10 +8,10 @@ from typing import NamedTuple
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import Dialogue, Example, Fact, Kind, Labelled, MultiLabelled
 from memiml_core.types.task_files import WholeTask, read_tasks
+from memiml_training.datasets.dialogues.speakers import Speaker, in_order
 from memiml_training.datasets.labelled import Splits, Task
-from memiml_training.datasets.personachat import Persona
 
-_ONE_IN = 5
+_ONE_IN, _FOLDS = 5, 4
 
 
 class Held(NamedTuple):
@@ -52,17 +52,19 @@ def labelled_splits(path: Path, kind: Kind) -> Splits:
     return Splits(list(map(by_label, train)), list(map(by_label, held_out)))
 
 
-def personas(path: Path) -> tuple[list[Persona], list[Persona]]:
+def own_speakers(path: Path) -> tuple[list[Speaker], list[Speaker]]:
     """Speakers to train on and to hold out. Each needs one dialogue to predict, and another to predict it from."""
 
-    def speakers(tasks: Sequence[WholeTask]) -> list[Persona]:
-        found = (
-            Persona(
-                [e.fact for e in t.examples if isinstance(e, Fact)], [e for e in t.examples if isinstance(e, Dialogue)]
-            )
-            for t in tasks
-        )
-        return [persona for persona in found if len(persona.dialogues) >= 2]
+    def speakers(tasks: Sequence[WholeTask]) -> list[Speaker]:
+        found = []
+        for task in tasks:
+            said = sorted((e for e in task.examples if isinstance(e, Dialogue | Fact)), key=lambda e: e.seconds)
+            dialogues = [example for example in said if isinstance(example, Dialogue)]
+            for fold in range(min(_FOLDS, len(dialogues)) if len(dialogues) >= 2 else 0):
+                new = dialogues[fold::_FOLDS]
+                left_out = set(map(id, new))
+                found.append(Speaker(task.task, in_order(e for e in said if id(e) not in left_out), new))
+        return found
 
     train, held_out = map(speakers, split_tasks(path, ["dialogue"]))
     if not (train and held_out):

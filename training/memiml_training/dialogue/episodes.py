@@ -1,178 +1,160 @@
-"""Dialogue episodes: a speaker's support set, its memory, and turns to predict from it."""
+"""Dialogue episodes: some of a speaker's new conversations, to be predicted from their past."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import cycle, zip_longest
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from memiml_core.dialogue.model.language_model import Pass
-from memiml_core.dialogue.model.network import GeneratorNetwork
-from memiml_core.dialogue.prompt.lines import Line, asks, cue_of, lines_of
-from memiml_core.dialogue.prompt.transcript import RetrievedLine, hints_of
-from memiml_core.method.memory import Memory, Slot
+from memiml_core.dialogue.prompt.layout import Quote, Transcript
+from memiml_core.dialogue.prompt.quoting import within_budget
+from memiml_core.dialogue.remembering import remembered
+from memiml_core.dialogue.voice import VoiceLearner
+from memiml_core.runtime.learner import Features
+from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Dialogue, Fact, Message
 from memiml_core.types.steps import run
-from memiml_training.datasets.personachat import Persona
-from memiml_training.dialogue.activations import Activations
-from memiml_training.dialogue.biographies import Biographer
-from memiml_training.dialogue.interviews import Interviewer, Question
-from memiml_training.dialogue.styles import Style, Styles
+from memiml_training.datasets.dialogues.sources import read_speakers
+from memiml_training.datasets.dialogues.speakers import Speaker
+from memiml_training.engine.recipe import SpeakerSource
 
-Help = Literal["none", "values", "quotes"]
-"""What a reply gets from the memory: nothing, V̂ alone, or V̂ and the lines as text."""
-
-_MOST_SUPPORT = 8
-_QUESTIONS = 4
-_COSINE_NOISE = 0.06
-"""The key network knows the training questions too well. Noise makes the model read the hints, not only their marks."""
+_LONGEST_MESSAGE = 120
+"""In words. A conversation is cut at a longer one."""
 
 
-@dataclass(frozen=True)
-class Query:
+class Excerpt(NamedTuple):
+    messages: Sequence[Message]
+    """The voice's are predicted, unless it speaks first."""
+    topics: frozenset[str] = frozenset()
+
+    @property
+    def turns(self) -> list[int]:
+        return [turn for turn, message in enumerate(self.messages) if turn and message.role == "assistant"]
+
+
+class Episode(NamedTuple):
+    speaker: Speaker
+    excerpts: list[Excerpt]
+
+
+class LaidOut(NamedTuple):
+    """An episode as one sequence, in which each excerpt sees the quotes but not the other excerpts."""
+
     inputs: Pass
-    targets: list[int]
+    transcript: Transcript
+    keys: Tensor
+    """Of the message that each reply answers, [replies, key size]"""
+    is_grounded: list[bool]
+    """For each reply: whether the service would be allowed to say it."""
 
 
-class _Recalled(NamedTuple):
-    quotes: list[Slot]
-    hints: list[list[RetrievedLine]]
-    values: Tensor | None
+def episodes_of(speaker: Speaker, words: int) -> list[Episode]:
+    """All of a speaker's new conversations, in episodes of about so many words."""
+    episodes: list[Episode] = []
+    room = 0
+    for dialogue in speaker.new:
+        for messages in _parts(dialogue.messages, max(words, _LONGEST_MESSAGE)):
+            excerpt = Excerpt(messages, speaker.topics.get(dialogue.digest, frozenset()))
+            if excerpt.turns:
+                if (size := _words(messages)) > 2 * room:
+                    episodes.append(Episode(speaker, []))
+                    room = words
+                episodes[-1].excerpts.append(excerpt)
+                room -= size
+    return episodes
 
 
-class Episode:
-    """One speaker in one writing style. Keys come from the original text, as the encoder is blind to style."""
+class Curriculum:
+    """Which episode comes when. Sources take turns by weight, and each repeats none before it has used them all."""
 
-    def __init__(
-        self,
-        maker: "EpisodeMaker",
-        rng: random.Random,
-        support: Sequence[Dialogue | Fact],
-        styles: tuple[Style, Style],
-    ) -> None:
-        self._maker, self._rng, self._support = maker, rng, support
-        self._voice, self._partner = styles
-        self.lines: list[Line] = list({line.passage: line for e in support for line in lines_of(e)}.values())
-        self._memory = self._write_memory() if self.lines else None
+    def __init__(self, sources: Sequence[SpeakerSource], data: Path, seed: int) -> None:
+        self.validation: dict[str, list[Episode]] = {}
+        self.training: list[tuple[float, list[Episode]]] = []
+        self._rng = random.Random(seed)
+        for source in sources:
+            by_speaker = [episodes_of(speaker, source.episode_words) for speaker in read_speakers(source, data)]
+            if source.weight:
+                episodes = [episode for episodes in by_speaker for episode in episodes]
+                self.training.append((source.weight, self._rng.sample(episodes, len(episodes))))
+            else:  # A few of each speaker's, from all through their conversations.
+                spaced = [episode for episodes in by_speaker for episode in episodes[:: 1 + len(episodes) // 6]]
+                self.validation.setdefault(source.format, []).extend(spaced)
 
-    def support(self) -> list[Dialogue | Fact]:
-        return [
-            Fact(fact=self._voice(e.fact)) if isinstance(e, Fact) else Dialogue(messages=self._styled(e.messages))
-            for e in self._support
-        ]
+    def plan(self, count: int) -> list[Episode]:
+        queues = [cycle(episodes) for _, episodes in self.training]
+        return [next(queue) for queue in self._rng.choices(queues, [weight for weight, _ in self.training], k=count)]
 
-    def turns(self, messages: Sequence[Message], start: int, stop: int, help: Help) -> Query:
-        """Predicts the voice's replies among `messages[start:stop]` in one sequence.
 
-        One reply is laid out exactly as in serving. Several share one set of quotes, which is far cheaper.
-        """
-        turns = [turn for turn in range(start, stop) if messages[turn].role == "assistant"]
-        recalled = self._recall([cue_of(messages[:turn]) if turn else "" for turn in turns])
-        if help != "quotes":
-            recalled = _Recalled([], [], recalled.values if help == "values" else None)
-        return self._query(recalled, messages[:stop], start)
+class Memories:
+    """Teaches speakers' pasts to a learner, each once, and lays out their episodes with the code that serves."""
 
-    def interview(self, questions: Sequence[Question], dialogue: Dialogue) -> list[Query]:
-        """The questions whose reply is certain, sometimes after a few turns of a real conversation."""
-        if not questions:
-            return []
-        rng = self._rng
-        quotes, hints, values = self._recall([question.text for question in questions], _COSINE_NOISE)
-        turns = [turn for turn, message in enumerate(dialogue.messages[:-3]) if message.role == "user"]
-        first = rng.choice(turns) if turns and rng.random() < 0.4 else len(dialogue.messages)
-        messages = list(dialogue.messages[first : first + rng.choice([2, 4])])
-        start, kept = len(messages), []
-        for number, (question, own) in enumerate(zip(questions, hints, strict=True)):
-            if reply := question.reply(rng, [slot.text for slot in (*(hint.slot for hint in own), *quotes)]):
-                messages += [Message(role="user", content=question.text), Message(role="assistant", content=reply)]
-                kept.append(number)
-        recalled = _Recalled(quotes, [hints[number] for number in kept], None if values is None else values[kept])
-        return [self._query(recalled, messages, start)] if kept else []
+    def __init__(self, learner: VoiceLearner) -> None:
+        self.learner = learner
+        self._features: dict[str, Features] = {}
+        self._states: dict[Speaker, TaskState] = {}
 
-    def _write_memory(self) -> Memory:
-        network, activations = self._maker.network, self._maker.activations
-        keys, states = activations.lines([line.passage for line in self.lines])
-        with torch.no_grad():
-            columns = {"cues": activations.cues([x.cue for x in self.lines]), "values": network.theta.values(states)}
-        slots = [Slot("", line.text, question=line.question) for line in self.lines]
-        return run(Memory.write(network.config.memory.capacity, slots, keys, (), **columns))
+    def features(self, examples: Sequence[Dialogue | Fact]) -> list[Features]:
+        missing = {example.digest: example for example in examples if example.digest not in self._features}
+        self._features.update(zip(missing, run(self.learner.encode_all(list(missing.values()))), strict=True))
+        return [self._features[example.digest] for example in examples]
 
-    def _recall(self, cues: Sequence[str], noise: float = 0) -> _Recalled:
-        """Each cue's V̂ and hints, and the next nearest slots to any of them."""
-        if self._memory is None:
-            return _Recalled([], [[] for _ in cues], None)
-        config = self._maker.network.config
-        reading, values = self._maker.network.recall(self._memory, self._maker.activations.cues(cues))
-        nearest = []
-        for own in hints_of(self._memory, reading):
-            noisy = [
-                RetrievedLine(slot, cosine + self._rng.gauss(0, noise)) for slot, cosine in own[: config.quote_count]
-            ]
-            nearest.append(sorted(noisy, key=lambda hint: -hint.cosine))
-        hinted = [config.hints * asks(cue) for cue in cues]
-        by_rank = zip_longest(*(own[count:] for own, count in zip(nearest, hinted, strict=True)))
-        quotes = list(dict.fromkeys(hint.slot for rank in by_rank for hint in rank if hint))
-        hints = [own[:count] for own, count in zip(nearest, hinted, strict=True)]
-        return _Recalled(quotes[: len(nearest[0]) - min(hinted)], hints, values)
+    def state(self, speaker: Speaker) -> TaskState:
+        if speaker not in self._states and speaker.past:
+            self._states[speaker] = run(self.learner.write_memory(speaker.past, self.features(speaker.past)))
+        return self._states.get(speaker) or TaskState("dialogue")
 
-    def _query(self, recalled: _Recalled, messages: Sequence[Message], start: int) -> Query:
-        quotes = [self._styled_slot(slot) for slot in recalled.quotes]
-        hints = [[RetrievedLine(self._styled_slot(slot), cosine) for slot, cosine in own] for own in recalled.hints]
-        styled = self._styled(messages)
-        transcript = self._maker.network.theta.model.prompt_builder.transcript(
-            quotes, styled[:start], styled[start:], hints
+    def adapted(self, speaker: Speaker, around_calls: Callable[[], AbstractContextManager[object]]) -> TaskState:
+        """The whole state, with θ′ and the token memory."""
+        return run(self.learner.learn("dialogue", speaker.past, self.features(speaker.past)), around_calls)
+
+    def lay_out(self, episode: Episode) -> LaidOut:
+        learner, state, config = self.learner, self.state(episode.speaker), self.learner.network.config
+        replies = [(e.messages[:turn], e.messages[turn]) for e in episode.excerpts for turn in e.turns]
+        retrieved = [run(learner.retrieve(state, context)) for context, _ in replies]
+        by_rank = [quote for rank in zip_longest(*(r.quotes for r in retrieved)) for quote in rank if quote]
+        needed = self._needed(episode, by_rank)
+        count = max(config.most_quotes + (len(replies) > 1), len(needed))
+        tokens = max(config.quote_tokens, sum(len(learner.builder.quoted(quote)) for quote in needed))
+        whole = Transcript.starting_with(
+            learner.builder.preamble(within_budget(learner.builder, [*needed, *by_rank], count, tokens))
         )
-        by_output = None if recalled.values is None else recalled.values[transcript.replies]
-        return Query(Pass(transcript.ids, transcript.outputs, by_output), transcript.targets)
+        branches, done = [], 0
+        for excerpt in episode.excerpts:
+            part = learner.builder.continuation(excerpt.messages[:1], excerpt.messages[1 : excerpt.turns[-1] + 1])
+            whole.outputs.extend(len(whole.ids) + output for output in part.outputs)
+            whole.replies.extend(done + excerpt.turns.index(reply + 1) for reply in part.replies)
+            whole.targets.extend(part.targets)
+            whole.ids.extend(part.ids)
+            branches.append(len(part.ids))
+            done += len(excerpt.turns)
+        is_grounded = [learner.guard(state, context).allows(reply.content, True) for context, reply in replies]
+        inputs = Pass(whole.ids, whole.outputs, branches=tuple(branches))
+        return LaidOut(inputs, whole, torch.stack([r.key for r in retrieved]), is_grounded)
 
-    def _styled_slot(self, slot: Slot) -> Slot:
-        return Slot("", self._voice(slot.text), question=slot.question and self._partner(slot.question))
+    def _needed(self, episode: Episode, quotes: Sequence[Quote]) -> list[Quote]:
+        """What the replies draw on, where the data says. Training without it would teach the model to invent."""
+        speaker, topics = episode.speaker, frozenset().union(*(excerpt.topics for excerpt in episode.excerpts))
+        examples = [example for example in speaker.past if topics & speaker.topics.get(example.digest, frozenset())]
+        pairs = zip(examples, self.features(examples), strict=True)
+        exchanges = {exchange for example, features in pairs for exchange in remembered(example, features)[0]}
+        return [quote for quote in dict.fromkeys(quotes) if quote.exchange in exchanges]
 
-    def _styled(self, messages: Sequence[Message]) -> tuple[Message, ...]:
-        return tuple(
-            Message(role=m.role, content=(self._voice if m.role == "assistant" else self._partner)(m.content))
-            for m in messages
-        )
+
+def _parts(messages: Sequence[Message], words: int) -> Iterator[list[Message]]:
+    part: list[Message] = []
+    for message in messages:
+        is_long = _words([message]) > _LONGEST_MESSAGE
+        if is_long or (_words(part) >= words and message.role == "user"):
+            yield part
+            part = []
+        part += [] if is_long else [message]
+    yield part
 
 
-class EpisodeMaker:
-    def __init__(
-        self, network: GeneratorNetwork, activations: Activations, personas: Sequence[Persona], restyle: bool
-    ) -> None:
-        """Without `restyle`, real speakers keep their own way of writing."""
-        self._restyle = restyle
-        self.network, self.activations = network, activations
-        self.interviewer = Interviewer(fact for persona in personas for fact in persona.facts)
-        self.biographer = Biographer(x.text.lower() for p in personas for d in p.dialogues for x in lines_of(d))
-        self._styles = Styles(network.theta.model.prompt_builder.tokenizer)
-
-    def for_training(self, rng: random.Random, persona: Persona, queries: Sequence[Dialogue]) -> Episode:
-        """The support is the speaker's other dialogues, their description as facts, or both."""
-        others = [dialogue for dialogue in persona.dialogues if dialogue not in queries]
-        dialogues = rng.sample(others, min(len(others), _MOST_SUPPORT))
-        facts = [Fact(fact=fact) for fact in rng.sample(persona.facts, min(len(persona.facts), 5))]
-        mixes: list[list[Dialogue | Fact]] = [[*dialogues], [*facts, *dialogues], [*facts]]
-        support = rng.choices(mixes, [70, 22, 8])[0] or mixes[1]
-        return self._episode(rng, support) if self._restyle else Episode(self, rng, support, (str, str))
-
-    def for_validation(self, persona: Persona) -> Episode:
-        """The first dialogue is left out, and the text is left as it is."""
-        return Episode(self, random.Random(0), persona.dialogues[1 : 1 + _MOST_SUPPORT], (str, str))
-
-    def real_questions(self, rng: random.Random, episode: Episode) -> list[Question]:
-        """None for a team's own speakers: the patterns read only Persona-Chat's spelling."""
-        return self.interviewer.questions(rng, [line.text for line in episode.lines], _QUESTIONS * self._restyle)
-
-    def invented(self, rng: random.Random) -> tuple[Episode, list[Question]]:
-        """A speaker of whom little or nothing is known, and what to ask them."""
-        facts, chatter = rng.choice([0, 1, 1, 2, 2, 3, 3, 4, 4, 6]), rng.choice([0, 0, 2, 5])
-        support, questions = self.biographer.invent(rng, facts, rng.choice([1, 2, 2]), chatter * bool(facts))
-        questions = questions[:_QUESTIONS] + [self.biographer.courtesy(rng)] * (rng.random() < 0.5)
-        return self._episode(rng, support), rng.sample(questions, len(questions))
-
-    def _episode(self, rng: random.Random, support: Sequence[Dialogue | Fact]) -> Episode:
-        voice = self._styles.draw(rng)
-        return Episode(self, rng, support, (voice, voice if rng.random() < 0.55 else self._styles.draw(rng)))
+def _words(messages: Sequence[Message]) -> int:
+    return sum(len(message.content.split()) + 2 for message in messages)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from memiml_training.engine.recipe import ClassifierRecipe, Recipe
+from memiml_training.engine.recipe import ClassifierRecipe, Recipe, VoiceRecipe
 from memiml_training.engine.stages import Figures
 from memiml_training.engine.tables import markdown_table
 
@@ -17,6 +17,9 @@ def write_model_card(folder: Path, recipe: Recipe, history: History) -> None:
     if isinstance(recipe, ClassifierRecipe):
         sources = recipe.meta.sources + (() if isinstance(recipe.keys, str) else recipe.keys.sources)
         paths = sorted({source.path for source in sources if source.weight})
+    elif isinstance(recipe, VoiceRecipe):
+        speakers = [s for stage in (recipe.keys, recipe.language_model, recipe.meta) for s in stage.sources if s.weight]
+        paths = sorted({"model-written voices" if s.format == "written" else s.path or s.format for s in speakers})
     else:
         paths = [recipe.path]
     backbones = " and ".join(f"`{backbone.name}`" for backbone in recipe.model.backbones)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from memiml_core.types.config import AnyLabellerConfig, Frozen, GeneratorConfig
+from memiml_core.types.config import AnyLabellerConfig, Frozen, GeneratorConfig, VoiceConfig
 from memiml_core.types.errors import InvalidInputError
 
 SHIPPED_RECIPES = Path(__file__).parents[1] / "recipes"
@@ -113,18 +113,68 @@ class ClassifierRecipe(_Recipe):
 
 
 class GeneratorRecipe(_Recipe):
+    """For the paper's generator."""
+
     model: GeneratorConfig
     path: str = "personachat"
     """The Persona-Chat folder, or a JSON Lines file of tasks, relative to the data folder."""
-    interviews: float = Field(default=1.0, ge=0, le=1)
-    """The share of episodes that also question an invented speaker. A quarter as many question the real one."""
     keys: Schedule
     values: Schedule
     language_model: Schedule
     meta: MetaSchedule
 
 
-Recipe = ClassifierRecipe | GeneratorRecipe
+class SpeakerSource(Frozen):
+    """Some of a data set's speakers."""
+
+    format: Literal[
+        "written",
+        "personachat",
+        "cmu_dog",
+        "persuasion",
+        "diplomacy",
+        "casino",
+        "topical_chat",
+        "realtalk",
+        "customer_care",
+        "sgd",
+        "ubuntu_irc",
+        "tasks",
+    ]
+    """`tasks` is a JSON Lines file of one's own. Of `realtalk` only the chats for tuning are read."""
+    path: str | None = None
+    """Relative to the data folder, or for `written` to the voices that ship. By default, the format's name."""
+    weight: float = Field(default=1.0, ge=0)
+    """How often episodes come from it. At 0 it is only validated on."""
+    part: tuple[float, float] = (0, 1)
+    """Takes the speakers whose names hash into this range, so that stages can have different ones."""
+    speakers: PositiveInt | None = None
+    """Takes at most this many."""
+    episode_words: PositiveInt = 200
+    """How much new conversation shares one set of quotes. Serving quotes for each reply, which costs far more."""
+
+
+class SpeakerSchedule(MetaSchedule):
+    sources: tuple[SpeakerSource, ...] = ()
+
+
+class ConfidenceSchedule(Schedule):
+    path: str = "judged.jsonl"
+    """Replies to written voices, each with whether it could be sent. Relative to the voices that ship."""
+
+
+class VoiceRecipe(_Recipe):
+    model: VoiceConfig
+    keys: SpeakerSchedule
+    language_model: SpeakerSchedule
+    meta: SpeakerSchedule
+    confidence: ConfidenceSchedule | None = None
+    compile: bool = False
+    """Runs the language model's layers through `torch.compile`, which needs a C++ compiler."""
+
+
+Recipe = ClassifierRecipe | GeneratorRecipe | VoiceRecipe
+_RECIPES: dict[object, type[Recipe]] = {"generator": GeneratorRecipe, "voice": VoiceRecipe}
 
 
 def read_recipe(name: str) -> Recipe:
@@ -133,8 +183,7 @@ def read_recipe(name: str) -> Recipe:
     path = shipped.get(name, Path(name))
     try:
         fields = tomllib.loads(path.read_text(encoding="utf-8"))
-        is_generator = fields.get("model", {}).get("method") == "generator"
-        return (GeneratorRecipe if is_generator else ClassifierRecipe).model_validate(fields)
+        return _RECIPES.get(fields.get("model", {}).get("method"), ClassifierRecipe).model_validate(fields)
     except OSError as error:
         raise InvalidInputError(
             f"Cannot read the recipe {name}: {error.strerror}. Give a file, or one of {sorted(shipped)}."

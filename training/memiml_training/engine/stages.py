@@ -75,10 +75,13 @@ class Run:
 
     def cached(self, inputs: object, compute: Callable[[], Tensor]) -> Tensor:
         """A frozen network's activations for some inputs, computed once for this lineage."""
+        return self.cached_columns(inputs, lambda: {"activations": compute()})["activations"]
+
+    def cached_columns(self, inputs: object, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         path = self.folder / f"activations-{_digest(self._lineage, inputs)}.safetensors"
         if not path.exists():
-            _save({"activations": compute()}, path)
-        return load_file(path, device=str(self.device))["activations"]
+            _save(compute(), path)
+        return load_file(path, device=str(self.device))
 
     def stage(
         self,

@@ -10,9 +10,9 @@ from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import Labelled, MultiLabelled
 from memiml_training.classification.measures import calibration_error
 from memiml_training.datasets import own_tasks
-from memiml_training.dialogue.evaluation import MetaTest
 from memiml_training.engine.progress import track
 from memiml_training.engine.stages import Figures
+from memiml_training.evaluation.replies.meta_test import MetaTest, perplexity_of, turns_of
 
 _MOST_QUERIES = 500
 
@@ -20,8 +20,9 @@ _MOST_QUERIES = 500
 def score_held_out(learner: Learner[Any], path: Path) -> Figures:
     """A classifier learns each task from half of its examples, and labels the other half."""
     if isinstance(learner, DialogueLearner):
-        test = MetaTest(own_tasks.personas(path)[1], dialogues=2, judge=None)
-        return {"replies": len(test.turns), "perplexity": test.perplexity(learner)}
+        turns = turns_of(own_tasks.own_speakers(path)[1], _MOST_QUERIES)
+        losses, _ = MetaTest(learner, turns).run(write=False)
+        return {"replies": len(turns), "perplexity": perplexity_of(turns, losses)}
     accuracies, right, confidences = [], [], []
     for task in track(own_tasks.split_tasks(path, learner.kinds).held_out, "tasks"):
         support, rest = own_tasks.halves(task)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import torch
 
@@ -15,18 +14,11 @@ from memiml_core.types.config import BackboneConfig
 from memiml_core.types.errors import InvalidInputError
 from memiml_training.classification.evaluation import evaluate_classifier
 from memiml_training.datasets.labelled import Split
-from memiml_training.datasets.personachat import valid_half
-from memiml_training.dialogue import responders
-from memiml_training.dialogue.conditions import CONDITIONS, FINE_TUNING
-from memiml_training.dialogue.evaluation import MetaTest, for_fine_tuning
-from memiml_training.dialogue.judge import JUDGE, Judge
-from memiml_training.dialogue.probes import score_probes
 from memiml_training.engine.progress import console
 from memiml_training.engine.stages import Figures, Run
 from memiml_training.evaluation.key_memo import remembered_keys
-
-_STOCK_PROBES = "probes:stock"
-_DEFAULT_DIALOGUE_BENCHMARKS = [*(name for name in CONDITIONS if name not in (FINE_TUNING, "pasted")), "probes:own"]
+from memiml_training.evaluation.replies.judge import JUDGE, Judge
+from memiml_training.evaluation.replies.meta_test import CONDITIONS, DATA_SETS, MetaTest, turns_of
 
 
 @dataclass(frozen=True)
@@ -40,11 +32,12 @@ class Evaluation:
     cache: Path | None = None
     judge: str | None = None
     work: Path = Path("runs")
+    replies: int | None = None
 
     def of(self, bundle: Bundle, device: torch.device) -> dict[str, Figures]:
         learner = load_learner(bundle, device, self.untrained)
         if isinstance(learner, DialogueLearner):
-            return self._of_generator(bundle, learner)
+            return self._of_generator(learner)
         assert isinstance(learner, ClassificationLearner)
         name = f"keys-{bundle.manifest.sha256['keys'][:12]}{'-untrained' * ('keys' in self.untrained)}"
         path = self.cache / f"{name}-{learner.keys.form}.safetensors" if self.cache else None
@@ -53,31 +46,31 @@ class Evaluation:
                 name: evaluate_classifier(learner, name, self.data, self.split) for name in self.benchmarks or ["arsc"]
             }
 
-    def _of_generator(self, bundle: Bundle, learner: DialogueLearner) -> dict[str, Figures]:
-        names = self.benchmarks or _DEFAULT_DIALOGUE_BENCHMARKS
-        if unknown := {name.removeprefix("probes:") for name in names if name != _STOCK_PROBES} - CONDITIONS.keys():
-            raise InvalidInputError(f"Unknown benchmark {unknown.pop()!r}. Choose from {', '.join(CONDITIONS)}.")
-        test = self._meta_test(learner.device) if CONDITIONS.keys() & set(names) else None
+    def _of_generator(self, learner: DialogueLearner) -> dict[str, Figures]:
+        """A benchmark is a condition, after a data set and a colon unless that is Persona-Chat."""
+        wanted = {name: name.rpartition(":")[::2] for name in self.benchmarks or CONDITIONS}
+        for name, (data_set, condition) in wanted.items():
+            if condition not in CONDITIONS or (data_set and data_set not in DATA_SETS):
+                raise InvalidInputError(
+                    f"Unknown benchmark {name!r}. Give one of {', '.join(CONDITIONS)}, after one of "
+                    f"{', '.join(f'{each}:' for each in DATA_SETS)} if you like."
+                )
+        tests: dict[str, MetaTest] = {}
         table = {}
-        for name in names:
-            condition, model = name.removeprefix("probes:"), learner
-            if condition == FINE_TUNING:
-                model = cast(DialogueLearner, load_learner(for_fine_tuning(bundle), learner.device, self.untrained))
-            if name == _STOCK_PROBES:
-                backbone = learner.network.config.language_model
-                table[name] = score_probes(responders.stock(backbone, learner.device), self.split)
-            elif test and name == condition:
-                table[name] = test.score(model, name)
-            else:
-                table[name] = score_probes(responders.trained(model, CONDITIONS[condition]), self.split)
+        for name, (data_set, condition) in wanted.items():
+            if (data_set := data_set or "personachat") not in tests:
+                tests[data_set] = self._meta_test(learner, data_set)
+            table[name] = tests[data_set].score(condition)
             console.print(name, ", ".join(f"{key} {value:.4g}" for key, value in table[name].items()))
-        return table | (test.controls() if test else {})
+        return table | (tests["personachat"].controls() if "personachat" in tests else {})
 
-    def _meta_test(self, device: torch.device) -> MetaTest:
-        personas = valid_half(self.data / "personachat", "report" if self.split == "test" else "tune")
-        judge = None
-        if (pairs := self.data / "dialogue_nli").is_dir():
-            judge = Judge(Run(self.work, 0, device), pairs, BackboneConfig(name=self.judge) if self.judge else JUDGE)
-        else:
+    def _meta_test(self, learner: DialogueLearner, data_set: str) -> MetaTest:
+        speakers = DATA_SETS[data_set](self.data / data_set, self.split, self.dialogues)
+        names = list(dict.fromkeys(speaker.name for speaker in speakers))[: self.speakers]
+        turns, judge = turns_of([speaker for speaker in speakers if speaker.name in names], self.replies), None
+        if data_set == "personachat" and (pairs := self.data / "dialogue_nli").is_dir():
+            backbone = BackboneConfig(name=self.judge) if self.judge else JUDGE
+            judge = Judge(Run(self.work, 0, learner.device), pairs, backbone)
+        elif data_set == "personachat":
             console.print(f"There is no {pairs}, so C-score is left out.")
-        return MetaTest(personas[: self.speakers], self.dialogues, judge)
+        return MetaTest(learner, turns, judge)

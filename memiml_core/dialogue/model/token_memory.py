@@ -1,0 +1,124 @@
+"""Memory imitation at each token: the classifier's method, with the vocabulary as the set of labels.
+
+A slot is a position in one of the voice's lines. Its key is the backbone's state there, projected, and its value is
+the token that came next. Shapes: T positions to predict, S slots, N neighbours, U tokens that the task adapts.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, normalize
+
+from memiml_core.method.imitation import OutputLayer, ValuePredictor
+from memiml_core.method.search import index_of
+from memiml_core.types.config import VoiceConfig
+
+HISTORY = 4
+"""How many of the tokens before a position are compared with those before a slot."""
+_TINY = 1e-30
+
+
+class TokenSlots(NamedTuple):
+    keys: Tensor
+    """[S, key size]"""
+    values: Tensor
+    """Indices into the task's tokens, [S]"""
+    histories: Tensor
+    """[S, HISTORY]"""
+    log_probabilities: Tensor
+    """What θ gave each value, [S]. A slot that surprised it holds something personal."""
+    exchanges: Tensor
+    """The exchange that each came from, [S]"""
+
+
+class Positions(NamedTuple):
+    """Where the next token is wanted."""
+
+    hidden: Tensor
+    """[T, width]"""
+    histories: Tensor
+    """[T, HISTORY]"""
+    entropies: Tensor
+    """Of θ's next token, [T]"""
+    cosines: Tensor
+    """Between the message being answered and each exchange that has slots, [T, exchanges]"""
+
+
+def history_of(reply: Sequence[int]) -> list[int]:
+    """A reply's last tokens, the latest first. Before its start stands -1."""
+    return [*reversed(reply[-HISTORY:]), *[-1] * HISTORY][:HISTORY]
+
+
+class TokenPredictor(ValuePredictor):
+    """ω. Its labels are the tokens among a position's neighbours, and its output rows their mean hidden vectors."""
+
+    def __init__(self, config: VoiceConfig) -> None:
+        super().__init__(config.token_memory.key_size, config.imitation)
+        self.log_scale = nn.Parameter(torch.tensor(1.0))
+
+    def predict(self, queries: Tensor, keys: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        """V̂ (Eq. 3, 4), [T, N], from one-hot `labels` [T, N, N]. Before local adaptation it is near the plain vote."""
+        weighted = labels * weights[..., None]
+        votes = weighted.sum(1)
+        means = weighted.mT @ self.hidden(keys) / votes[..., None].clamp(min=1e-6)
+        scale = self.log_scale.exp()
+        output = OutputLayer(scale * means, votes.clamp(min=_TINY).log() - scale * means.square().sum(2) / 2)
+        return self.adapt_locally(queries, keys, labels, weights, output, lambda logits: logits.softmax(-1))
+
+
+class TokenReader(nn.Module):
+    """θ's part: the projection to keys, each neighbour's weight, and the gate that sets β."""
+
+    def __init__(self, width: int, config: VoiceConfig) -> None:
+        super().__init__()
+        self.config = config.token_memory
+        self.projection = nn.Linear(width, self.config.key_size)
+        self.log_sharpness = nn.Parameter(torch.tensor(2.5))
+        self.relevance = nn.Sequential(nn.Linear(6 + HISTORY, 32), nn.Tanh(), nn.Linear(32, 1))
+        self.gate = nn.Sequential(nn.Linear(13 + HISTORY, 48), nn.Tanh(), nn.Linear(48, 1))
+
+    def keys(self, hidden: Tensor) -> Tensor:
+        return normalize(self.projection(hidden))
+
+    def forward(self, omega: TokenPredictor, slots: TokenSlots, at: Positions, base: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 5 on θ′'s log-probabilities `base`, [T, U]. Returns the new ones, and log β, [T, 1]."""
+        queries = self.keys(at.hidden)
+        rows = index_of(slots.keys)(queries, min(self.config.neighbours, len(slots.keys)))[1]
+        keys, values = slots.keys[rows], slots.values[rows]
+        similarity = (keys * queries[:, None]).sum(2)
+        cosines = at.cosines.gather(1, slots.exchanges[rows])
+        expected = base.gather(1, values).clamp(min=-20)
+        evidence = [
+            3 * similarity,
+            5 * (similarity - similarity.amax(1, keepdim=True)),
+            3 * cosines,
+            5 * (cosines - at.cosines.amax(1, keepdim=True)),
+            expected / 5,
+            slots.log_probabilities[rows].clamp(min=-20) / 5,
+        ]
+        matches = (slots.histories[rows] == at.histories[:, None]).cumprod(2)
+        features = torch.cat([torch.stack(evidence, dim=2), matches], dim=2)
+        weights = (self.log_sharpness.exp() * similarity + 3 * self.relevance(features)[..., 0]).softmax(1)
+
+        # The first neighbour that holds a token stands for it as a label.
+        same = values[:, :, None] == values[:, None]
+        labels = (same & ~same.tril(-1).any(2)[:, None]).float()
+        if self.config.reader == "vote":
+            predicted = (labels * weights[..., None]).sum(1)
+        else:
+            predicted = omega.predict(queries, keys, labels, weights)
+
+        summary = [
+            3 * similarity.amax(1),
+            3 * predicted.amax(1),
+            -(predicted * predicted.clamp(min=_TINY).log()).sum(1),
+            at.entropies / 3,
+            base.amax(1).clamp(min=-20) / 2,
+            (predicted * expected.exp()).sum(1).clamp(min=1e-9).log() / 4,
+            similarity.new_full((len(rows),), len(slots.keys)).log() / 3 - 2,
+        ]
+        trust = 2 * self.gate(torch.cat([torch.stack(summary, 1), (features * weights[..., None]).sum(1)], 1)) - 2
+        mixed = (base.exp() * (-trust).sigmoid()).scatter_add(1, values, trust.sigmoid() * predicted)
+        return mixed.clamp(min=_TINY).log(), logsigmoid(-trust)

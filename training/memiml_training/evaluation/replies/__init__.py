@@ -1,0 +1,1 @@
+"""Measuring a generator: perplexity, overlap with real replies, consistency, and ablations."""
