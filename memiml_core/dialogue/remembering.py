@@ -1,6 +1,7 @@
 """Turns a voice's examples into the exchanges that it is remembered by: their keys, and their partners' details."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -8,11 +9,11 @@ from torch.nn.functional import normalize
 
 from memiml_core.dialogue.model.tagger import DetailTagger, EncodedExchange
 from memiml_core.dialogue.prompt.exchanges import Exchange, exchanges_of
-from memiml_core.dialogue.prompt.privacy import KINDS, Detail, completed, redacted, texts_of
+from memiml_core.dialogue.prompt.privacy import KINDS, Detail, completed, redacted
 from memiml_core.method.keys import KeyNetwork, Tokens
 from memiml_core.runtime.learner import Features
 from memiml_core.types.examples import Dialogue, Fact
-from memiml_core.types.steps import Steps
+from memiml_core.types.steps import Steps, collect
 
 Encode = Callable[[Sequence[Tokens]], Steps[list[Tensor]]]
 """Gives the key network's token states."""
@@ -55,22 +56,19 @@ def encode_exchanges(
 
 def features_of(network: KeyNetwork, encode: Encode, tagger: DetailTagger, example: Dialogue | Fact) -> Steps[Features]:
     """`keys` has a row for each exchange. A row of `details` is a text's number, then a `Detail` of it."""
-    exchanges, is_fact = exchanges_of(example), isinstance(example, Fact)
+    exchanges, is_fact = (yield from collect(exchanges_of(example))), isinstance(example, Fact)
     keys, tagged = yield from encode_exchanges(network, encode, exchanges, None if is_fact else tagger)
-    details = [] if is_fact else completed(exchanges, tagged)
+    details = [] if is_fact else (yield from completed(exchanges, tagged))
     rows = [(number, *detail) for number, found in enumerate(details) for detail in found]
     return {"keys": keys.half(), "details": torch.tensor(rows, dtype=torch.int32).view(-1, 4)}
 
 
-def remembered(example: Dialogue | Fact, features: Features) -> tuple[list[Exchange], list[str]]:
-    """The example's exchanges without its partner's details, and those of the details that are names or addresses."""
-    exchanges = exchanges_of(example)
-    if not len(features["details"]):
-        return exchanges, []
-    texts = texts_of(exchanges)
-    details: list[list[Detail]] = [[] for _ in texts]
-    names = []
-    for number, start, end, kind in features["details"].tolist():
-        details[number].append(Detail(start, end, kind))
-        names += [texts[number][start:end]] * (kind in _IN_WORDS)
-    return redacted(exchanges, details), names
+def remembered(example: Dialogue | Fact, features: Features) -> Iterator[tuple[Exchange, list[str]]]:
+    """Each exchange without its partner's details, with those of the details that are names or addresses."""
+    details = defaultdict(list)
+    for number, *detail in features["details"].tolist():
+        details[number].append(Detail(*detail))
+    for row, exchange in enumerate(exchanges_of(example)):
+        sides = [(text, details.get(2 * row + side, ())) for side, text in enumerate(exchange)]
+        names = [text[start:end] for text, found in sides for start, end, kind in found if kind in _IN_WORDS]
+        yield Exchange(*(redacted(text, found) for text, found in sides)), names

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
-from memiml_core.dialogue.decoding.guard import sources_in
+from memiml_core.dialogue.decoding.guard import standing_in
 from memiml_core.dialogue.learner import DialogueLearner, Prepared
 from memiml_core.dialogue.model.language_model import Output, UserWeights
 from memiml_core.dialogue.model.network import Columns, VoiceNetwork, entropies_of
@@ -24,7 +24,7 @@ from memiml_core.method.memory import Memory, Neighbours, Slot
 from memiml_core.runtime.learner import Features, in_order
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Dialogue, Example, Fact, Message
-from memiml_core.types.steps import Steps, gather
+from memiml_core.types.steps import Steps, collect, gather
 
 _EARLIER_TURNS_WEIGHT = 0.35
 _PREFIX = "tokens."
@@ -50,9 +50,8 @@ class VoiceLearner(DialogueLearner):
 
     def extend(self, examples: Sequence[Any], features: Sequence[Features]) -> Steps[dict[int, Features]]:
         """Gives token slots to the latest dialogues that lack them. The backbone is too slow to read an archive."""
-        missing = [
-            (row, w) for row, w in self.read_closely(examples, features) if _PREFIX + "tokens" not in features[row]
-        ]
+        read = yield from collect(self.read_closely(examples, features))
+        missing = [(row, windows) for row, windows in read if _PREFIX + "tokens" not in features[row]]
         slots = yield from gather((self._token_slots(windows) for _, windows in missing), width=4, cost=3072)
         return {row: features[row] | found for (row, _), found in zip(missing, slots, strict=True)}
 
@@ -63,7 +62,7 @@ class VoiceLearner(DialogueLearner):
         room = budget = self.network.config.inner_loop.budget
         for row in reversed(in_order(examples)):
             if room > 0 and isinstance(examples[row], Dialogue):
-                exchanges = remembered(examples[row], features[row])[0]
+                exchanges = (exchange for exchange, _ in remembered(examples[row], features[row]))
                 windows, size = [], 0
                 for window in self.builder.windows(exchanges):
                     windows.append(window)
@@ -77,13 +76,12 @@ class VoiceLearner(DialogueLearner):
         latest: dict[tuple[bool, Exchange], tuple[int, str]] = {}
         names, order = [], 0
         for example, found in zip(examples, features, strict=True):
-            exchanges, private = remembered(example, found)
-            names += private
             identity = example.identity
-            for exchange in exchanges:
+            for exchange, private in remembered(example, found):
                 latest[isinstance(example, Dialogue), exchange] = order, identity
+                names += private
                 order += 1
-            yield None
+                yield None
         # A full memory keeps its facts, then the latest exchanges.
         kept = sorted(latest, key=lambda entry: (entry[0], -latest[entry][0]))[: self.network.config.memory.capacity]
         orders = torch.tensor([latest[entry][0] for entry in kept], device=self.device)
@@ -91,7 +89,7 @@ class VoiceLearner(DialogueLearner):
         memory = Memory(slots, normalize(self._stack(features, "keys")[orders]), orders=orders)
         yield None
         lines = [slot.text for slot in slots]
-        words = {"standing": sources_in(lines), "private": private_words(names, lines)}
+        words = {"standing": (yield from standing_in(lines)), "private": (yield from private_words(names, lines))}
         facts = torch.tensor(sum(not is_said for is_said, _ in kept))
         return TaskState("dialogue", memory, {"facts": facts}, words=words)
 

@@ -108,3 +108,12 @@ def run(job: Steps[T], around_calls: Callable[[], AbstractContextManager[object]
             return value
         with around_calls():
             results = wanted and wanted.function(wanted.items)
+
+
+def collect(items: Iterable[T]) -> Steps[list[T]]:
+    """The items as a list, offering a pause after each."""
+    collected = []
+    for item in items:
+        collected.append(item)
+        yield None
+    return collected

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from memiml_core.dialogue.prompt.privacy import KINDS, LETTERS, LINK
+from memiml_core.types.steps import Steps, collect
 
 _NUMBER = re.compile(r"[$£€¥₹]?\d+(?:[.,:]\d+)*")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]*")
@@ -25,6 +26,12 @@ def sources_in(texts: Iterable[str]) -> list[str]:
     """The literals that some texts let a reply use, sorted. An amount may also be given without its currency."""
     literals = {literal for text in texts for literal, _ in literals_in(text)}
     return sorted(literals | {literal.lstrip("$£€¥₹") for literal in literals})
+
+
+def standing_in(lines: Sequence[str]) -> Steps[list[str]]:
+    """`sources_in` a whole memory's lines, in steps."""
+    parts = yield from collect(sources_in(lines[start : start + 100]) for start in range(0, len(lines), 100))
+    return sorted(set().union(*parts))
 
 
 class Guard:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
-from memiml_core.dialogue.decoding.guard import sources_in
+from memiml_core.dialogue.decoding.guard import standing_in
 from memiml_core.dialogue.learner import DialogueLearner, Prepared
 from memiml_core.dialogue.model.confidence import Confidence
 from memiml_core.dialogue.paper.network import GeneratorNetwork
@@ -18,7 +18,7 @@ from memiml_core.method.memory import Memory, Slot
 from memiml_core.runtime.learner import Features
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Dialogue, Example, Fact, Message
-from memiml_core.types.steps import Steps
+from memiml_core.types.steps import Steps, collect
 
 _LINES_AT_ONCE = 64
 
@@ -31,7 +31,7 @@ class PaperLearner(DialogueLearner):
 
     def encode(self, example: Example) -> Steps[Features]:
         assert isinstance(example, Dialogue | Fact)
-        lines, parts = exchanges_of(example, LINE_LENGTH), []
+        lines, parts = (yield from collect(exchanges_of(example, LINE_LENGTH))), []
         for start in range(0, len(lines), _LINES_AT_ONCE):
             parts.append((yield from self.slots_of(lines[start : start + _LINES_AT_ONCE])))
         return {name: torch.cat([part[name] for part in parts]).half() for name in parts[0]}
@@ -64,7 +64,9 @@ class PaperLearner(DialogueLearner):
     def _learn(self, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
         memory = yield from self.write_memory(examples, features)
         user = yield from self.network.adapt(reversed(examples))
-        return TaskState("dialogue", memory, dict(user), words={"standing": sources_in(s.text for s in memory.slots)})
+        return TaskState(
+            "dialogue", memory, dict(user), words={"standing": (yield from standing_in([s.text for s in memory.slots]))}
+        )
 
     def prepare(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Steps[Prepared]:
         key = yield from self.keys_of([cue_of(context)])

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -50,21 +50,20 @@ def shortened(text: str, length: int) -> str:
     return f"{start.rpartition(' ')[0] or start} … {end.partition(' ')[2] or end}"
 
 
-def exchanges_of(example: Dialogue | Fact, length: int = LINE_LENGTH) -> list[Exchange]:
+def exchanges_of(example: Dialogue | Fact, length: int = LINE_LENGTH) -> Iterator[Exchange]:
     if isinstance(example, Fact):
-        return [Exchange("", piece) for piece in _pieces(example.fact, length)]
+        return (Exchange("", piece) for piece in _pieces(example.fact, length))
     return exchanges_in(example.messages, length)
 
 
-def exchanges_in(messages: Sequence[Message], length: int = LINE_LENGTH) -> list[Exchange]:
+def exchanges_in(messages: Sequence[Message], length: int = LINE_LENGTH) -> Iterator[Exchange]:
     """An exchange for each of the voice's messages. Those of one turn share its cue."""
-    exchanges, cue = [], ""
+    cue = ""
     for turn, message in enumerate(messages):
         if message.role == "assistant":
             if turn and messages[turn - 1].role == "user":
                 cue = cue_of(messages[max(0, turn - _CUE_MESSAGES) : turn])
-            exchanges += [Exchange(cue, piece) for piece in _pieces(message.content, length)]
-    return exchanges
+            yield from (Exchange(cue, piece) for piece in _pieces(message.content, length))
 
 
 def passing_exchanges(
@@ -74,7 +73,7 @@ def passing_exchanges(
     noted = [_pieces(shortened(note, SEARCHED_LENGTH), length) for note in notes[:SEARCHED_LINES]]
     recent = earlier[-2 * SEARCHED_LINES :]
     said = exchanges_in([Message(role=m.role, content=shortened(m.content, SEARCHED_LENGTH)) for m in recent], length)
-    return [Exchange("", piece) for pieces in noted for piece in pieces][:SEARCHED_LINES], said[-SEARCHED_LINES:]
+    return [Exchange("", piece) for pieces in noted for piece in pieces][:SEARCHED_LINES], list(said)[-SEARCHED_LINES:]
 
 
 def _pieces(text: str, length: int) -> list[str]:

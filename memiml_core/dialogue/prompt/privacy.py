@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from memiml_core.dialogue.prompt.exchanges import Exchange
+from memiml_core.types.steps import Steps, collect
 
 KINDS = ("name", "number", "address", "amount", "contact")
 PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(KINDS)})\]")
@@ -33,7 +34,7 @@ def texts_of(exchanges: Iterable[Exchange]) -> list[str]:
     return [text for exchange in exchanges for text in exchange]
 
 
-def completed(exchanges: Sequence[Exchange], tagged: Sequence[Sequence[Detail]]) -> list[list[Detail]]:
+def completed(exchanges: Sequence[Exchange], tagged: Sequence[Sequence[Detail]]) -> Steps[list[list[Detail]]]:
     """One dialogue's details: the words that the tagger found, and those that follow from them.
 
     A long number or an e-mail address that the partner typed first is theirs. A name or number that is private in one
@@ -53,20 +54,29 @@ def completed(exchanges: Sequence[Exchange], tagged: Sequence[Sequence[Detail]])
             said |= typed.keys()
         else:
             kinds = {word: kind for word, kind in typed.items() if word not in said} | kinds
-    return [_spread(text, details, kinds) for text, details in zip(texts, tagged, strict=True)]
+        yield None
+    return (yield from collect(_spread(text, details, kinds) for text, details in zip(texts, tagged, strict=True)))
 
 
-def redacted(exchanges: Sequence[Exchange], details: Sequence[Sequence[Detail]]) -> list[Exchange]:
-    """The exchanges with a placeholder such as "[name]" for each detail."""
-    texts = [_redacted(text, found) for text, found in zip(texts_of(exchanges), details, strict=True)]
-    return list(map(Exchange, texts[::2], texts[1::2]))
+def redacted(text: str, details: Sequence[Detail]) -> str:
+    """The text with a placeholder such as "[name]" for each detail."""
+    pieces, done, last_kind = [], 0, None
+    for start, end, kind in details:
+        # The words of one name or address share a placeholder.
+        if kind != last_kind or text[done:start].strip(" ,.-"):
+            pieces += [text[done:start], f"[{KINDS[kind]}]"]
+        done, last_kind = end, kind
+    return "".join([*pieces, text[done:]])
 
 
-def private_words(details: Iterable[str], lines: Iterable[str]) -> list[str]:
+def private_words(details: Iterable[str], lines: Iterable[str]) -> Steps[list[str]]:
     """The words of partners' names and addresses, less those that the voice's redacted `lines` use more often."""
     private = Counter(word for detail in details for word in LETTERS.findall(detail) if len(word) > 1)
     private += Counter({word.capitalize(): count for word, count in private.items() if not word.istitle()})
-    used = Counter(word for line in lines for word in LETTERS.findall(line)) if private else Counter()
+    used = Counter[str]()
+    for line in lines if private else ():
+        used.update(LETTERS.findall(line))
+        yield None
     return sorted(word for word, count in private.items() if count >= used[word])
 
 
@@ -92,13 +102,3 @@ def _spread(text: str, tagged: Sequence[Detail], kinds: dict[str, int]) -> list[
             if any(number in kinds for number in _LONG_NUMBER.findall(text[start:end])):
                 found[start] = Detail(start, end, _CONTACT)
     return sorted(found.values())
-
-
-def _redacted(text: str, details: Sequence[Detail]) -> str:
-    pieces, done, last_kind = [], 0, None
-    for start, end, kind in details:
-        # The words of one name or address share a placeholder.
-        if kind != last_kind or text[done:start].strip(" ,.-"):
-            pieces += [text[done:start], f"[{KINDS[kind]}]"]
-        done, last_kind = end, kind
-    return "".join([*pieces, text[done:]])

@@ -8,6 +8,7 @@ from memiml_core.dialogue.prompt.layout import Quote
 from memiml_core.dialogue.prompt.privacy import KINDS, WORD, Detail, completed, private_words, redacted, texts_of
 from memiml_core.dialogue.prompt.quoting import by_priority
 from memiml_core.types.examples import Dialogue, Fact, Message
+from memiml_core.types.steps import run
 
 
 def chat(*turns):
@@ -20,11 +21,14 @@ def without_details(exchanges, **tagged):
     kinds, found = {word: KINDS.index(kind) for kind, words in tagged.items() for word in words}, []
     for text in texts_of(exchanges):
         found.append([Detail(*m.span(), kinds.pop(m[0])) for m in WORD.finditer(text) if m[0] in kinds])
-    return redacted(exchanges, completed(exchanges, found))
+    texts = list(map(redacted, texts_of(exchanges), run(completed(exchanges, found))))
+    return list(zip(texts[::2], texts[1::2], strict=True))
 
 
 def test_each_of_the_voices_messages_keeps_the_turn_that_it_answered():
-    assert exchanges_of(chat("B: Hi", "A: I'm a nurse.", "A: You?", "B: Welding.", "B: It  pays.", "A: Nice")) == [
+    assert list(
+        exchanges_of(chat("B: Hi", "A: I'm a nurse.", "A: You?", "B: Welding.", "B: It  pays.", "A: Nice"))
+    ) == [
         ("", "Hi"),
         ("I'm a nurse. You?", "Welding."),
         ("I'm a nurse. You?", "It pays."),
@@ -37,7 +41,7 @@ def test_a_long_message_is_cut_into_lines_that_lose_nothing(words):
     lines = [line.text for line in exchanges_of(Fact(fact=text))]
     assert max(map(len, lines)) <= LINE_LENGTH
     assert "".join("".join(lines).split()) == "".join(text.split())
-    assert len(exchanges_of(chat(f"A: {text}", "B: Oh"))[0].cue) <= CUE_LENGTH + 3
+    assert len(next(exchanges_of(chat(f"A: {text}", "B: Oh"))).cue) <= CUE_LENGTH + 3
 
 
 def test_a_number_or_address_that_the_partner_typed_is_theirs_even_inside_a_link():
@@ -67,7 +71,7 @@ def test_a_detail_found_once_goes_from_the_whole_dialogue():
 
 
 def test_a_name_is_private_unless_the_voice_uses_the_word_more_often():
-    assert private_words(["Will", "kim"], ["Will do.", "Will you come?"]) == ["Kim", "kim"]
+    assert run(private_words(["Will", "kim"], ["Will do.", "Will you come?"])) == ["Kim", "kim"]
 
 
 def test_many_near_facts_do_not_crowd_out_the_dialogues():

@@ -19,7 +19,7 @@ def test_the_users_own_support_does_best(dialogue_bundle, backbones, data, tmp_p
         assert table["own"]["word F1"] > table[other]["word F1"]
         assert table[other]["% above"] > 10
     assert table["nearest-reply"]["% verbatim"] == 100
-    assert (table["realtalk:own"]["replies"], table["customer_care:own"]["replies"]) == (15, 6)
+    assert (table["realtalk:own"]["replies"], table["customer_care:own"]["replies"]) == (14, 6)
     assert -3 <= table["own"]["C-score"] <= 3
 
 

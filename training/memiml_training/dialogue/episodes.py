@@ -141,7 +141,7 @@ class Memories:
         speaker, topics = episode.speaker, frozenset().union(*(excerpt.topics for excerpt in episode.excerpts))
         examples = [example for example in speaker.past if topics & speaker.topics.get(example.digest, frozenset())]
         pairs = zip(examples, self.features(examples), strict=True)
-        exchanges = {exchange for example, features in pairs for exchange in remembered(example, features)[0]}
+        exchanges = {exchange for example, features in pairs for exchange, _ in remembered(example, features)}
         return [quote for quote in dict.fromkeys(quotes) if quote.exchange in exchanges]
 
 

@@ -37,10 +37,11 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
     config = recipe.model
     run.depends_on(config.keys)
     if recipe.keys.steps:
-        KeyStage(run, network.keys, network.theta.tagger, curriculum_of(run, recipe.keys, data)).fit(recipe.keys)
+        stage = KeyStage(run, network.keys, network.theta.tagger, curriculum_of(run, recipe.keys, data))
+        stage.fit("keys", recipe.keys, centre=recipe.start is None)
+    after_keys = run.fork()
     learner = VoiceLearner(network, "training")
     learner.keys = _as_served(network.keys, run.device)
-    memories = Memories(learner)
     if recipe.compile:
         # Attention's layout is Python that changes with every batch.
         AttentionInterface.register(ATTENTION_NAME, torch.compiler.disable(packed_attention))
@@ -48,8 +49,17 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
             layer.compile(dynamic=True)
     run.depends_on(config.language_model, config.tuned_layers)
     if recipe.language_model.steps:
-        fit_language_model(run, memories, curriculum_of(run, recipe.language_model, data), recipe.language_model)
-    return memories
+        curriculum = curriculum_of(run, recipe.language_model, data)
+        fit_language_model(run, Memories(learner), curriculum, recipe.language_model)
+    if recipe.details:
+        stage = KeyStage(
+            after_keys, network.keys, network.theta.tagger, curriculum_of(after_keys, recipe.details, data)
+        )
+        stage.fit("details", recipe.details, centre=False)
+        run.history |= after_keys.history
+        run.depends_on(recipe.details)
+        learner.keys = _as_served(network.keys, run.device)
+    return Memories(learner)
 
 
 def curriculum_of(run: Run, schedule: SpeakerSchedule, data: Path) -> Curriculum:

@@ -167,6 +167,8 @@ class VoiceRecipe(_Recipe):
     model: VoiceConfig
     keys: SpeakerSchedule
     language_model: SpeakerSchedule
+    details: SpeakerSchedule | None = None
+    """More of the `keys` stage, for the tagger's sake. It can be changed without training the language model again."""
     meta: SpeakerSchedule
     confidence: ConfidenceSchedule | None = None
     compile: bool = False

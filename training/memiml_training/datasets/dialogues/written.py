@@ -13,14 +13,15 @@ VOICES = Path(__file__).parents[1] / "voices"
 _MARKED = re.compile(rf"\{{({'|'.join(KINDS)}):([^{{}}]+)\}}")
 
 
-def read_written(folder: Path) -> list[Speaker]:
+def read_written(source: Path) -> list[Speaker]:
+    """The voices in one file, or in all of a folder's."""
     blocks = [
         block
-        for path in sorted(folder.glob("*.txt"))
+        for path in ([source] if source.is_file() else sorted(source.glob("*.txt")))
         for block in re.split(r"(?m)^== ", path.read_text(encoding="utf-8"))[1:]
     ]
     if not blocks:
-        raise InvalidInputError(f"{folder} has no .txt file of voices.")
+        raise InvalidInputError(f"{source} has no .txt file of voices.")
     return [speaker for speaker in map(_speaker, blocks) if speaker.new]
 
 

@@ -44,25 +44,26 @@ class KeyStage:
                 for start, end, kind in details:
                     self._values[kind].append(text[start:end])
 
-    def fit(self, schedule: Schedule) -> None:
+    def fit(self, name: str, schedule: Schedule, centre: bool) -> None:
         run, network = self._run, self._network
         plan = self._curriculum.plan(schedule.steps * schedule.batch)
         cues = [network.windows(_cue(episode.excerpts[0].messages))[-1] for episode in plan[:_ANCHORED_CUES]]
-        centre_keys(run, network, cues)
-        pretrained = encode(run, network, cues)
+        if centre:
+            centre_keys(run, network, cues)
+        starting = encode(run, network, cues)
 
         def loss(number: int, rng: random.Random) -> Tensor:
-            # Holding some keys near the pretrained ones keeps them good for subjects that no training voice has.
+            # Holding some keys near where they started keeps them good for subjects that no training voice has.
             rows = [rng.randrange(len(cues)) for _ in range(_ANCHORS_A_STEP)]
             with run.autocast():
-                drift: Tensor = 1 - (network([cues[row] for row in rows]) * pretrained[rows]).sum(1).mean()
+                drift: Tensor = 1 - (network([cues[row] for row in rows]) * starting[rows]).sum(1).mean()
             scores, relevant, logits, kinds = self._outputs(plan[number], rng)
             weights = logits.new_tensor([1.0] + [_PRIVATE_WEIGHT] * len(KINDS))
             tagging = cross_entropy(logits, kinds, weights, reduction="sum") / 50
             return _ranking_loss(scores, relevant) + tagging + _ANCHOR * drift
 
         weights = trainable(keys=network, tagger=self._tagger)
-        run.stage("keys", schedule, weights, loss, self._validate, lambda name: 0.1 if "centre" in name else 1.0)
+        run.stage(name, schedule, weights, loss, self._validate, lambda weight: 0.1 if "centre" in weight else 1.0)
 
     def _outputs(self, episode: Episode, rng: random.Random | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Each query's scores for the past exchanges and which are relevant; each word's logits and its kind."""
