@@ -18,9 +18,9 @@ ENV PATH=/opt/memiml/bin:$PATH \
 USER 10001
 VOLUME ["/data", "/models"]
 EXPOSE 8000
-# The first start downloads the backbones.
+# The first start downloads the backbones. Unlike urllib, http.client never goes through HTTP_PROXY.
 HEALTHCHECK --interval=15s --timeout=10s --start-period=10m \
-    CMD ["python", "-c", "import os, urllib.request; urllib.request.urlopen(f'http://127.0.0.1:{os.environ[\"MEMIML_PORT\"]}/ready', timeout=8)"]
+    CMD ["python", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['MEMIML_PORT']), timeout=8); c.request('GET', '/ready'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["memiml"]
 CMD ["serve"]
 

@@ -14,6 +14,8 @@ services:
       - ./docker/nginx.conf:/etc/nginx/nginx.conf:ro
       - ./docker/listen.conf:/etc/nginx/listen.conf:ro
       - ./docker/replicas.conf:/etc/nginx/replicas.conf:ro
+    ulimits:
+      nofile: 16384
     stop_grace_period: 1m
     depends_on:
       memiml:
@@ -27,8 +29,10 @@ services:
       args:
         FLAVOUR: cuda
     image: memiml:cuda-${MEMIML_IMAGE:-online}
-    pull_policy: build
+    pull_policy: never # It is built if it is missing, or with --build.
     init: true
+    ulimits:
+      nofile: 16384
     stop_grace_period: 1m
     environment:
       MEMIML_API_KEYS: ${MEMIML_API_KEYS:?set it to tenant:secret}
@@ -58,10 +62,15 @@ services:
       - "yes"
       - --appendfsync
       - always
+      # A full Redis refuses writes and still answers. One that outgrows the memory or the disk stops.
+      - --maxmemory
+      - ${REDIS_MAXMEMORY:-4gb}
       - --maxmemory-policy
       - noeviction
       - --save
       - ""
+      - --slowlog-max-len # The slow log quotes users' text.
+      - "0"
       - --requirepass
       - ${REDIS_PASSWORD}
     environment:

@@ -70,3 +70,13 @@ def test_an_erasure_whose_answer_was_lost_counts_as_done(client, pauses, monkeyp
     monkeypatch.setattr(Teaching, "erase", erases_then_fails)
     client.erase("gone")
     assert (client.find("gone"), len(pauses)) == (None, 1)
+
+
+def test_a_socks_proxy_in_the_environment_is_no_crash(monkeypatch):
+    """Making a client sends nothing."""
+    monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{free_port()}")
+    Client("http://memiml.invalid").close()
+    monkeypatch.setenv("ALL_PROXY", "socks4://me:hunter2@127.0.0.1:1")
+    with pytest.raises(InvalidInputError, match="socks5://") as caught:
+        Client("http://memiml.invalid")
+    assert "hunter2" not in str(caught.value)

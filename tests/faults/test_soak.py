@@ -13,7 +13,7 @@ PLACES = 16
 
 
 def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, tmp_path, full):
-    """Twice as many callers as the queue has places. The long form runs the shipped models."""
+    """Twice as many callers as the queue has places, who wait as a 429 asks. The long form runs the shipped models."""
     seconds, statuses, waits = 900 if full else 6, Counter(), []
 
     def call(port, seed, end):
@@ -28,10 +28,13 @@ def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, 
                     ("DELETE", shop): (None, 1),
                 }
                 (request,) = rng.choices(list(requests), [weight for _, weight in requests.values()])
-                status = api.request(*request, json=requests[request][0], timeout=120).status_code
-                statuses[status] += 1
+                response = api.request(*request, json=requests[request][0], timeout=120)
+                if response.status_code in (204, 404):  # Or the soak would come to measure refusals.
+                    statuses[response.status_code] += 1
+                    response = api.post(f"{shop}/support", json={"examples": reviews(6)}, timeout=120)
+                statuses[response.status_code] += 1
                 waits.append(time.monotonic() - started)
-                time.sleep(rng.uniform(0, 1 if full else 0.1) * (status == 429))
+                time.sleep(int(response.headers.get("Retry-After", 0)))
 
     models = {} if full else {"bundle": ",".join(bundles[:2])}
     with (
@@ -53,5 +56,7 @@ def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, 
     quarter = len(megabytes) // 4
     early, late = median(megabytes[quarter : 2 * quarter]), median(megabytes[-quarter:])
     print(f"\n{dict(statuses)}; longest wait {max(waits):.1f} s; second quarter {early:.0f} MB, last {late:.0f} MB")
-    assert {200, 429} <= statuses.keys() <= {200, 204, 404, 429}
+    assert {200, 429} <= statuses.keys() <= {200, 204, 404, 409, 429}
+    assert statuses[200] > 0.9 * (statuses.total() - statuses[429])
+    assert statuses[200] > 0.5 * statuses.total()
     assert late < 1.05 * early

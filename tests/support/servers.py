@@ -129,15 +129,20 @@ def serving_process(*arguments, **environment):
 
 
 class Replica:
-    """`memiml serve` in a process that can be killed and started again. Its output goes to `log`."""
+    """`memiml serve` in a process that can be killed and started again. Its output goes to `log`.
 
-    def __init__(self, log, **settings):
-        self.port, self.log = free_port(), log
+    `patches` sets constants in that process, by their dotted names.
+    """
+
+    def __init__(self, log, patches=None, **settings):
+        self.port, self.log, self._patches = free_port(), log, patches or {}
         self._variables = {f"MEMIML_{name.upper()}": str(value) for name, value in settings.items()}
         self.start()
 
     def start(self):
-        self.process = _FORKS.Process(target=_serve, args=(self.port, self.log, self._variables), daemon=True)
+        self.process = _FORKS.Process(
+            target=_serve, args=(self.port, self.log, self._variables, self._patches), daemon=True
+        )
         self.process.start()
         with Client(self.port) as client:
             wait_until(lambda: not self.process.is_alive() or client.get("/health"), ignoring=httpx.TransportError)
@@ -154,7 +159,9 @@ class Replica:
         self.kill()
 
 
-def _serve(port, log, variables):
+def _serve(port, log, variables, patches):
+    for name, value in patches.items():
+        pytest.MonkeyPatch().setattr(name, value)
     os.environ.update(variables)
     # A pipe, since a test may limit the size of the files that this process writes.
     copier = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log.open("ab"))

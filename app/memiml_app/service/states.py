@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,13 +28,20 @@ class Adapted(NamedTuple):
     state: TaskState
 
 
+@dataclass(eq=False)
+class _Loading:
+    tag: str
+    work: asyncio.Task[Adapted]
+    waiting: int = 0
+
+
 class States:
     def __init__(
         self, store: Store, catalogue: Catalogue, scheduler: Scheduler, cache: StateCache, metrics: Metrics
     ) -> None:
         self._store, self._catalogue, self._scheduler, self.cache = store, catalogue, scheduler, cache
         self._metrics, self.reads = metrics, LargeReads(store)
-        self._loading: dict[TaskRef, tuple[str, asyncio.Task[Adapted]]] = {}
+        self._loading: dict[TaskRef, _Loading] = {}
         metrics.cache_bytes.set_function(lambda: cache.nbytes)
 
     async def current(self, ref: TaskRef) -> Adapted:
@@ -45,10 +53,16 @@ class States:
             self._metrics.cache_hits.inc()
             return Adapted(record, learner, state)
         self._metrics.cache_misses.inc()
-        if ref not in self._loading or self._loading[ref][0] != tag:
-            self._loading[ref] = tag, asyncio.create_task(self._load(ref, record, learner))
-        # Requests share the loading, so one that is cancelled must not cancel it.
-        return await asyncio.shield(self._loading[ref][1])
+        if (loading := self._loading.get(ref)) is None or loading.tag != tag:
+            self.forget(ref)
+            loading = self._loading[ref] = _Loading(tag, asyncio.create_task(self._load(ref, record, learner)))
+        loading.waiting += 1
+        try:
+            # Requests share the loading, so one that is cancelled must not cancel it.
+            return await asyncio.shield(loading.work)
+        finally:
+            loading.waiting -= 1
+            self._stop_if_unwanted(ref, loading)
 
     async def record(self, ref: TaskRef) -> Record | None:
         found = await self._store.get(ref)
@@ -86,7 +100,12 @@ class States:
     def forget(self, ref: TaskRef) -> None:
         """Drops the task's state, and keeps one that is being loaded from taking its place."""
         self.cache.drop(ref)
-        self._loading.pop(ref, None)
+        if loading := self._loading.pop(ref, None):
+            self._stop_if_unwanted(ref, loading)
+
+    def _stop_if_unwanted(self, ref: TaskRef, loading: _Loading) -> None:
+        if not loading.waiting and self._loading.get(ref) is not loading:
+            loading.work.cancel()
 
     async def _load(self, ref: TaskRef, record: Record, learner: Learner[Any]) -> Adapted:
         try:
@@ -103,7 +122,7 @@ class States:
                 with suppress(StoreError):  # A full store can still be predicted from.
                     is_current = await self._store.save_derived(ref, record.revision, blob, features)
         finally:
-            if is_wanted := ref in self._loading and self._loading[ref][1] is asyncio.current_task():
+            if is_wanted := ref in self._loading and self._loading[ref].work is asyncio.current_task():
                 del self._loading[ref]
         if is_current and is_wanted:
             self.cache.put(ref, derived.state_tag(learner, record), state)

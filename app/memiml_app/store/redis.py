@@ -122,8 +122,7 @@ class RedisStore(Store):
         return bool(await self._link.script(scripts.SAVE_DERIVED, _Keys.of(ref), revision, state, *pairs))
 
     async def ping(self) -> None:
-        for node in self._link.nodes(primaries_only=True):
-            await self._link.on_node(node, "EVAL", scripts.CAN_WRITE, 0)
+        await self._link.on_primaries("EVAL", scripts.CAN_WRITE, 0)
 
     async def close(self) -> None:
         self._sweeper.cancel()
@@ -168,10 +167,8 @@ class RedisStore(Store):
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             with suppress(StoreError):
+                await self._link.find_nodes()
                 await self.ping()  # After a failover, this moves even a replica that only reads to the new primary.
-            for node in self._link.nodes(primaries_only=True):
-                with suppress(StoreError):
-                    await self._link.count_standbys(node)
             for tenant in list(self._tenants):
                 with suppress(StoreError):
                     await self._unlist_expired(tenant)

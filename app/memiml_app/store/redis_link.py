@@ -29,6 +29,8 @@ Argument = str | bytes | int
 
 OLDEST_REDIS = 7
 TIMEOUT_SECONDS = 5
+_BULK_BYTES, _BULK_SECONDS = 16 * 2**20, 120
+"""A script with arguments this large, such as a whole task, gets this long instead."""
 _CONNECTIONS = 64
 _RECONNECTIONS = 3
 _TOO_OLD = "MemIML needs Redis {} or newer. Upgrade it, or leave out --redis-url to use SQLite."
@@ -45,32 +47,27 @@ class ForbiddenCommandError(StoreError):
 
 
 class RedisLink:
-    def __init__(self, client: Redis | RedisCluster) -> None:
-        self._client: Any = client
+    def __init__(self, kind: type[Redis | RedisCluster], url: str) -> None:
+        self._client: Any = _new_client(kind, url, TIMEOUT_SECONDS)
+        self._bulk_client: Any = _new_client(kind, url, _BULK_SECONDS)
         # The clients' own pools fail when they run out, instead of waiting.
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._standbys: dict[str, int] = {}
+        self._may_ask_info = True
 
     @classmethod
     async def open(cls, url: str) -> "RedisLink":
         """For a cluster, the URL may name any of its nodes."""
-        options: dict[str, Any] = {
-            "max_connections": 2 * _CONNECTIONS,
-            "socket_timeout": TIMEOUT_SECONDS,
-            "socket_connect_timeout": TIMEOUT_SECONDS,
-            # A write whose reply was lost may have been applied, so it is never sent again.
-            "retry": Retry(NoBackoff(), 0),
-        }
         try:
-            link = cls(client := Redis.from_url(url := with_tls_scheme(url), **options))
-            client.connection_pool.make_connection()  # type: ignore[no-untyped-call]  # Rejects unknown options.
+            link = cls(Redis, url := with_tls_scheme(url))
+            link._client.connection_pool.make_connection()  # Rejects unknown options.
         except (ValueError, TypeError, RedisError):
             raise StoreError(
                 "--redis-url must look like redis://[:password@]host:6379/0, or rediss://... for TLS. After a `?` it "
                 "takes only redis-py's connection options, such as ssl_ca_certs."
             ) from None
 
-        async def greet(redis: Any) -> None:
+        async def greet(redis: Any) -> bool:
+            """Whether the server is one of a cluster."""
             try:
                 hello = await redis.execute_command("HELLO")
             except ResponseError as error:
@@ -81,13 +78,16 @@ class RedisLink:
             if int(hello[b"version"].partition(b".")[0]) < OLDEST_REDIS:
                 raise StoreError(_TOO_OLD.format(OLDEST_REDIS))
             if hello[b"mode"] == b"cluster":
-                await redis.aclose()
-                link._client = await RedisCluster.from_url(url, **options).initialize()
-            elif hello.get(b"role") != b"master":
+                return True
+            if hello.get(b"role") != b"master":
                 raise ReadOnlyError
+            return False
 
         try:
-            await link.run(greet)
+            if await link.run(greet):
+                await link.close()
+                link = cls(RedisCluster, url)
+                await link.run(lambda redis: redis.initialize())
         except StoreError:
             await link.close()
             raise
@@ -103,13 +103,19 @@ class RedisLink:
             return [""]
         return [node.name for node in (self._client.get_primaries() if primaries_only else self._client.get_nodes())]
 
-    async def run(self, work: Callable[[Any], Awaitable[T]]) -> T:
-        """Runs `work` on the client. It is repeated only after an answer which says that nothing was applied."""
+    async def find_nodes(self) -> None:
+        """A cluster's client looks for new nodes only after an error, and a standby that joins causes none."""
+        if self.is_cluster:
+            await self.run(lambda redis: redis.nodes_manager.initialize())
+
+    async def run(self, work: Callable[[Any], Awaitable[T]], sending: Sequence[Argument] = ()) -> T:
+        """Runs `work` on a client. It is repeated only after an answer which says that nothing was applied."""
+        is_bulk = sum(len(part) for part in sending if not isinstance(part, int)) > _BULK_BYTES
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 await self._connections.acquire()
             try:
-                return await self._until_accepted(work)
+                return await self._until_accepted(work, self._bulk_client if is_bulk else self._client)
             finally:
                 self._connections.release()
         except (RedisError, RedisClusterException, OSError) as error:
@@ -118,7 +124,7 @@ class RedisLink:
             raise StoreError(f"Redis failed ({type(error).__name__}). {cure}") from None
 
     async def script(self, source: str, keys: Sequence[str], *arguments: Argument) -> Any:
-        return await self.run(lambda redis: redis.eval(source, len(keys), *keys, *arguments))
+        return await self.run(lambda redis: redis.eval(source, len(keys), *keys, *arguments), arguments)
 
     async def replicated(self, source: str, keys: Sequence[str], *arguments: Argument) -> Any:
         """Runs a script, and waits until every standby has its writes, since a failover may promote any of them."""
@@ -126,35 +132,38 @@ class RedisLink:
         async def primary(redis: Any) -> str:
             return str((await redis.initialize()).get_node_from_key(keys[0]).name)
 
-        node = await self.run(primary) if self.is_cluster and any(self._standbys.values()) else ""
-        if not (wanted := self._standbys.get(node)):
+        node = await self.run(primary) if self.is_cluster else ""
+        if not (wanted := await self.count_standbys(node)):
             return await self.script(source, keys, *arguments)
 
-        def write(redis: Any) -> Any:
+        async def write(redis: Any) -> Any:
+            if redis is self._bulk_client and self.is_cluster:  # Seldom used, so its map of the nodes may be old.
+                await (await redis.initialize()).nodes_manager.initialize()
             # WAIT covers the writes of its own connection, and a pipeline keeps to one.
             commands = redis.pipeline(transaction=False)
-            commands.execute_command("EVAL", source, len(keys), *keys, *arguments, **self._target(node))
-            commands.execute_command("WAIT", wanted, int(400 * TIMEOUT_SECONDS), **self._target(node))
-            return commands.execute()
+            commands.execute_command("EVAL", source, len(keys), *keys, *arguments, **_target(redis, node))
+            seconds = 0.4 * (_BULK_SECONDS if redis is self._bulk_client else TIMEOUT_SECONDS)
+            commands.execute_command("WAIT", wanted, int(1000 * seconds), **_target(redis, node))
+            return await commands.execute()
 
-        result, confirmed = await self.run(write)
+        result, confirmed = await self.run(write, arguments)
         if confirmed < wanted and confirmed < await self.count_standbys(node):
             raise StoreError("A Redis replica did not confirm the write. Check it, then retry.")
         return result
 
-    async def on_node(self, node: str, *command: Argument) -> Any:
-        async def work(redis: Any) -> Any:
+    async def on_primaries(self, *command: Argument) -> None:
+        async def work(redis: Any) -> None:
             await redis.initialize()  # A cluster's client learns here of nodes that have come or gone.
-            return await redis.execute_command(*command, **self._target(node))
+            await redis.execute_command(*command, **({"target_nodes": redis.PRIMARIES} if self.is_cluster else {}))
 
-        return await self.run(work)
+        await self.run(work)
 
     async def administer(self, node: str, *command: Argument) -> Any:
         """Runs a command that a managed Redis may forbid."""
 
         async def work(redis: Any) -> Any:
             try:
-                return await redis.execute_command(*command, **self._target(node))
+                return await redis.execute_command(*command, **_target(redis, node))
             except ResponseError as error:
                 if isinstance(error, NoPermissionError) or any(s in str(error) for s in ("unknown", "not allowed")):
                     raise ForbiddenCommandError(f"Redis forbids {command[0]!s}.") from None
@@ -163,38 +172,52 @@ class RedisLink:
         return await self.run(work)
 
     async def count_standbys(self, node: str) -> int:
-        """Notes how many replicas follow a primary, for `replicated` to wait for."""
-        info = await self.administer(node, "INFO", "replication")
-        states = (info[f"slave{number}"]["state"] for number in range(info.get("connected_slaves", 0)))
-        self._standbys[node] = sum(state == "online" for state in states)
-        return self._standbys[node]
+        """How many replicas follow a primary now, or 0 if it will not say."""
+        try:
+            info = await self.administer(node, "INFO", "replication") if self._may_ask_info else {}
+        except ForbiddenCommandError:
+            self._may_ask_info, info = False, {}
+        return sum(info[f"slave{number}"]["state"] == "online" for number in range(info.get("connected_slaves", 0)))
 
     async def close(self) -> None:
         await self._client.aclose()
+        await self._bulk_client.aclose()
 
-    def _target(self, node: str) -> dict[str, Any]:
-        if not self.is_cluster:
-            return {}
-        if (found := self._client.get_node(node_name=node)) is None:
-            raise RedisClusterException("The node has left the cluster.")
-        return {"target_nodes": found}
-
-    async def _until_accepted(self, work: Callable[[Any], Awaitable[T]]) -> T:
+    async def _until_accepted(self, work: Callable[[Any], Awaitable[T]], client: Any) -> T:
         deadline, reconnections = time.monotonic() + TIMEOUT_SECONDS, 0
         while True:
             try:
-                return await work(self._client)
+                return await work(client)
             except ReadOnlyError:
                 # After a failover the address leads to the new primary, but open connections lead to the old one.
                 if (reconnections := reconnections + 1) > _RECONNECTIONS:
                     raise
                 if not self.is_cluster:  # A cluster's client finds the new primary by itself.
-                    await self._client.connection_pool.disconnect(inuse_connections=False)
+                    await client.connection_pool.disconnect(inuse_connections=False)
             except (TryAgainError, ClusterError) as error:
                 # A slot is being moved. A bare ClusterError is the client giving up on such redirections.
                 if type(error) not in (TryAgainError, ClusterError) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(0.05)
+
+
+def _new_client(kind: type[Redis | RedisCluster], url: str, timeout: float) -> Redis | RedisCluster:
+    return kind.from_url(
+        url,
+        max_connections=2 * _CONNECTIONS,
+        socket_timeout=timeout,
+        socket_connect_timeout=TIMEOUT_SECONDS,
+        # A write whose reply was lost may have been applied, so it is never sent again.
+        retry=Retry(NoBackoff(), 0),
+    )
+
+
+def _target(redis: Any, node: str) -> dict[str, Any]:
+    if not isinstance(redis, RedisCluster):
+        return {}
+    if (found := redis.get_node(node_name=node)) is None:
+        raise RedisClusterException("The node has left the cluster.")
+    return {"target_nodes": found}
 
 
 def with_tls_scheme(url: str) -> str:

@@ -100,5 +100,7 @@ class Scrubber:
 
 def _erasures(info: dict[str, Any]) -> object:
     """A value that changes whenever a node drops text. Our scripts use HDEL and UNLINK for that, and nothing else."""
-    calls = [info.get(f"cmdstat_{command}", {}).get("calls") for command in ("hdel", "unlink")]
+    # All that tells a standby of an expiry is the ZREM that takes the task off the index.
+    commands = ["hdel", "unlink", *["zrem"] * (info.get("role") == "slave")]
+    calls = [info.get(f"cmdstat_{command}", {}).get("calls") for command in commands]
     return info.get("run_id"), info.get("expired_keys"), calls

@@ -128,3 +128,36 @@ def test_the_schemas_own_examples_are_accepted(shared_api):
         task = shared_api.ok("POST", f"/tasks/documented-{number}/support", body)["task"]
     for body in schemas["PredictRequest"]["examples"]:
         assert shared_api.predict(task, **body)
+
+
+def test_labels_that_differ_invisibly_are_one(api):
+    labels = ["caf\u00e9", "cafe\u0301", "\ufeffcaf\u00e9\u200b", "caf\u00e9\0", "bar"]
+    for example, label in zip(reviews(5), labels, strict=True):
+        api.teach("t", [example | {"label": label}])
+    assert api.ok("GET", "/tasks/t")["labels"] == {"bar": 1, "caf\u00e9": 4}
+    assert api.post("/tasks/t/support", json={"examples": [{"text": "a", "label": "\uff42ar"}]}).status_code == 422
+
+
+def test_top_k_keeps_the_best_scores_as_they_were(shared_api):
+    shared_api.teach("four", [example | {"label": n % 4} for n, example in enumerate(reviews(8))])
+    for full, top in zip(
+        *(shared_api.predict("four", texts=["a lamp", "oslo"], top_k=k) for k in (None, 2)), strict=True
+    ):
+        assert list(top["scores"].items()) == sorted(full["scores"].items(), key=lambda pair: -pair[1])[:2]
+        assert top | {"scores": None} == full | {"scores": None}
+
+
+def test_a_final_slash_is_no_redirect(shared_api):
+    assert shared_api.get("/tasks/").json() == shared_api.get("/tasks").json()
+    assert shared_api.post("/tasks/slash/support/", json={"examples": reviews(2)}).status_code == 200
+
+
+def test_an_assistants_refusal_is_a_line_like_any_other(shared_api):
+    shared_api.teach("polite", dialogues())
+
+    def answer(content):
+        messages = [{"role": "assistant", "content": content}, {"role": "user", "content": "why ?"}]
+        found = shared_api.ok("POST", "/v1/chat/completions", {"model": "polite", "messages": messages})
+        return found["choices"], found["usage"]
+
+    assert answer([{"type": "refusal", "refusal": "i do not like that ."}]) == answer("i do not like that .")

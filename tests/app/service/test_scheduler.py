@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import statistics
 import threading
 import time
 
@@ -94,3 +95,39 @@ async def test_a_stream_of_short_jobs_does_not_starve_a_long_one(scheduler):
 
     await asyncio.wait_for(asyncio.gather(*(keep_asking() for _ in range(4))), 60)
     assert long.result() is None
+
+
+async def test_heavy_jobs_cannot_fill_the_queue_for_light_ones(scheduler):
+    heavy = scheduler.submit("a", (None for _ in itertools.count()), load=10)
+    assert await asyncio.gather(*(scheduler.submit("a", call(sorted, [n], 1)) for n in range(10))) == [
+        [n] for n in range(10)
+    ]
+    heavy.cancel()
+
+
+@pytest.mark.parametrize("tenant", ["a", "b"])
+async def test_a_short_job_waits_for_only_a_part_of_a_long_ones_forward_pass(scheduler, tenant):
+    passed = []
+
+    def forward(items):
+        passed.append(len(items))
+        time.sleep(0.0001 * len(items))
+        return items
+
+    def long():
+        while True:
+            assert (yield from call(forward, range(1000), 1000)) == list(range(1000))
+
+    def short():
+        before = sum(passed)
+        yield from call(forward, [0], 1)
+        yield from call(sorted, [0], 1)
+        return sum(passed) - before
+
+    job = scheduler.submit("a", long())
+    while len(passed) < 2:
+        await asyncio.sleep(0.01)
+    waits = [await scheduler.submit(tenant, short()) for _ in range(10)]
+    assert (passed[0], max(passed[-10:]), statistics.median(waits)) == (1000, 250, 1)
+    assert not job.done()
+    job.cancel()

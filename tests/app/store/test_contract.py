@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from memiml_app.store.base import Change, Record, Stored, TaskRef
+from memiml_app.store.base import PAGE_BYTES, Change, Record, Stored, TaskRef
 from memiml_app.store.redis import RedisStore
 from memiml_app.store.sqlite import SqliteStore
 
@@ -114,3 +114,28 @@ async def test_ten_thousand_examples_go_in_one_commit(store):
     rows = {str(number): ROWS["b"] for number in range(10_000)}
     await create(store, rows=rows)
     assert await store.lookup(REF, list(rows)) == rows
+
+
+async def test_long_examples_come_in_shorter_pages_and_one_snapshot(store):
+    rows = {f"{number:02}": Stored("é" * (PAGE_BYTES // 8), b"f") for number in range(9)}
+    record = await create(store, rows=rows)
+    assert list(await store.examples(REF, "00", 9)) == ["01", "02", "03", "04"]
+    assert await store.snapshot(REF) == (record, rows)
+
+
+async def test_a_snapshot_is_of_one_revision_under_steady_writes(store):
+    record = await create(store, rows={f"{number:04}": Stored("0", None) for number in range(2500)}, total=0)
+
+    async def write(record):
+        while True:
+            following = record.written(True, total=record.total + 1)
+            row = Stored(str(following.total), None)
+            assert await store.commit(REF, record, Change(following, {"0000": row, "2499": row}))
+            record = following
+
+    writer = asyncio.create_task(write(record))
+    for _ in range(3):
+        found, rows = await store.snapshot(REF)
+        assert (len(rows), rows["0000"].example, rows["2499"].example) == (2500, str(found.total), str(found.total))
+    writer.cancel()
+    assert found.total
