@@ -7,7 +7,7 @@ import pytest
 
 from memiml_app.errors import StoreError
 from memiml_app.store import redis_link
-from support.redis_servers import RedisServer, lossy_link, redis_cluster
+from support.redis_servers import DURABLE, RedisServer, lossy_link, redis_cluster
 from support.servers import Client, Replica, serving, wait_until
 from support.tiny_data import reviews
 
@@ -46,7 +46,7 @@ def test_a_full_redis_refuses_writes_whole_and_still_predicts_and_erases(redis_s
 
 
 @pytest.mark.parametrize(
-    "options", [(), ("--appendonly", "yes", "--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru")]
+    "options", [(), ("--appendonly", "yes", "--appendfsync", "everysec"), (*DURABLE, "--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru")]
 )
 def test_a_redis_that_can_lose_data_needs_the_operators_word(tmp_path, bundles, options):
     with RedisServer(tmp_path, options) as server:

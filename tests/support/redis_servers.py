@@ -36,6 +36,8 @@ class RedisServer:
             self.client.set("probe", free_port())
             return self.client.wait(1, 100)
 
+        # Until a standby has connected, writes have no offsets, and any confirms them.
+        wait_until(lambda: self.client.info("replication").get("slave0", {}).get("state") == "online")
         wait_until(confirms)
         self.client.delete("probe")
 

@@ -133,8 +133,9 @@ class RedisLink:
             return str((await redis.initialize()).get_node_from_key(keys[0]).name)
 
         node = await self.run(primary) if self.is_cluster else ""
-        if not (wanted := await self.count_standbys(node)):
+        if not (standbys := await self.standbys(node)):
             return await self.script(source, keys, *arguments)
+        wanted = standbys.count("online")  # One that is still copying the data cannot be waited for.
 
         async def write(redis: Any) -> Any:
             if redis is self._bulk_client and self.is_cluster:  # Seldom used, so its map of the nodes may be old.
@@ -147,7 +148,7 @@ class RedisLink:
             return await commands.execute()
 
         result, confirmed = await self.run(write, arguments)
-        if confirmed < wanted and confirmed < await self.count_standbys(node):
+        if confirmed < len(standbys) and confirmed < (await self.standbys(node)).count("online"):
             raise StoreError("A Redis replica did not confirm the write. Check it, then retry.")
         return result
 
@@ -171,13 +172,13 @@ class RedisLink:
 
         return await self.run(work)
 
-    async def count_standbys(self, node: str) -> int:
-        """How many replicas follow a primary now, or 0 if it will not say."""
+    async def standbys(self, node: str) -> list[str]:
+        """The state of each replica that follows a primary, if it will say."""
         try:
             info = await self.administer(node, "INFO", "replication") if self._may_ask_info else {}
         except ForbiddenCommandError:
             self._may_ask_info, info = False, {}
-        return sum(info[f"slave{number}"]["state"] == "online" for number in range(info.get("connected_slaves", 0)))
+        return [info[f"slave{number}"]["state"] for number in range(info.get("connected_slaves", 0))]
 
     async def close(self) -> None:
         await self._client.aclose()

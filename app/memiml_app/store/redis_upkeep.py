@@ -19,17 +19,18 @@ async def durability_faults(link: RedisLink) -> list[str]:
     faults = []
     for node in link.nodes(primaries_only=True):
         try:
-            info, standbys = await link.administer(node, "INFO"), await link.count_standbys(node)
+            info, standbys = await link.administer(node, "INFO"), await link.standbys(node)
         except ForbiddenCommandError:
             _log.warning(
                 "Redis forbids INFO, so MemIML cannot check that it keeps every write, or wait for its replicas. "
                 "Give the user `+info`."
             )
             break
-        if not info.get("aof_enabled", 1) and not standbys:
+        is_logged = info.get("aof_enabled", 1) and await _setting(link, node, "appendfsync") in ("always", None)
+        if not is_logged and not standbys:
             faults.append(
-                "It has no append-only file and no replica: start it with `--appendonly yes --appendfsync always`, "
-                "or on a managed service turn on persistence or add a replica."
+                "It neither saves each write nor has a replica: start it with `--appendonly yes --appendfsync always`, "
+                "or on a managed service add a replica."
             )
         if info.get("maxmemory") and info.get("maxmemory_policy", "noeviction") != "noeviction":
             faults.append("It evicts keys: set its `maxmemory-policy` to `noeviction`.")
@@ -83,19 +84,22 @@ class Scrubber:
             return
         if info.get("aof_enabled"):
             await self._link.administer(node, "BGREWRITEAOF")
-        if info.get("rdb_saves") or await self._saves_snapshots(node):
+        if info.get("rdb_saves") or await _setting(self._link, node, "save"):
             await self._link.administer(node, "BGSAVE", "SCHEDULE")
         self._scrubbed[node] = erasures, time.monotonic()
-
-    async def _saves_snapshots(self, node: str) -> bool:
-        with suppress(ForbiddenCommandError):
-            return bool((await self._link.administer(node, "CONFIG GET", "save")).get("save"))
-        return False
 
     def _warn(self, message: str) -> None:
         if message not in self._warnings:
             self._warnings.add(message)
             _log.warning(message)
+
+
+async def _setting(link: RedisLink, node: str, name: str) -> str | None:
+    """None if Redis will not say."""
+    with suppress(ForbiddenCommandError):
+        value: str | None = (await link.administer(node, "CONFIG GET", name)).get(name)
+        return value
+    return None
 
 
 def _erasures(info: dict[str, Any]) -> object:
