@@ -1,7 +1,6 @@
 """Each limit in docs/api.md, at it and just past it, in a service whose memory is capped.
 
-The limits on answers, rates and the queue are in test_one_caller.py and tests/app/http/test_limits.py, and those on
-the inside of an uploaded file are in tests/app/files.
+The limits on answers, rates and the queue are in test_one_caller.py and tests/app/http/test_limits.py.
 """
 
 import json
