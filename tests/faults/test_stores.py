@@ -46,7 +46,12 @@ def test_a_full_redis_refuses_writes_whole_and_still_predicts_and_erases(redis_s
 
 
 @pytest.mark.parametrize(
-    "options", [(), ("--appendonly", "yes", "--appendfsync", "everysec"), (*DURABLE, "--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru")]
+    "options",
+    [
+        (),
+        ("--appendonly", "yes", "--appendfsync", "everysec"),
+        (*DURABLE, "--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru"),
+    ],
 )
 def test_a_redis_that_can_lose_data_needs_the_operators_word(tmp_path, bundles, options):
     with RedisServer(tmp_path, options) as server:

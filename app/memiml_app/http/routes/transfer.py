@@ -47,7 +47,7 @@ async def export_task(snapshot: Annotated[Snapshot, Depends(_snapshot)]) -> Stre
     return StreamingResponse(chunks(), media_type=_LINES)
 
 
-@router.post("/{id}/import", openapi_extra={"requestBody": {"content": {_LINES: {}}}})
+@router.post("/{id}/import", openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
 async def import_task(
     request: Request,
     app: App,
