@@ -17,6 +17,7 @@ def test_no_generated_request_gets_a_500(api, tmp_path, full):
     api.teach("sam", dialogues())
     command = [Path(sys.executable).with_name("schemathesis"), "run", str(api.base_url.join("/openapi.json"))]
     command += ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "0", "--no-color"]
+    command += ["--request-timeout", "240"]  # One of the examples loads a shipped model.
     command += [
         "--max-examples",
         "100" if full else "5",
@@ -24,7 +25,7 @@ def test_no_generated_request_gets_a_500(api, tmp_path, full):
         "examples,coverage,fuzzing" if full else "examples,fuzzing",
     ]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1800)
-    assert result.returncode == 0, result.stdout[-4000:]
+    assert result.returncode == 0, result.stdout[-8000:]
     print(*(line for line in result.stdout.splitlines() if "generated" in line))
 
 
