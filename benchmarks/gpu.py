@@ -27,7 +27,7 @@ from memiml_core import load_bundle
 from memiml_core.models import choose_device
 from memiml_core.runtime.bundle import SHIPPED
 from memiml_core.types.predictions import Options
-from memiml_core.types.steps import Steps, run
+from memiml_core.types.steps import Steps
 
 REPLY_TOKENS, PASTED_TOKENS = 14, 550
 WORDS = [a + b + c + d for a in "bcdfghjklmnp" for b in "aeiou" for c in "bcdfghjklmnprstvwz" for d in "aeiouy"]
@@ -52,8 +52,8 @@ def write_bundles(folder: Path) -> tuple[BertModel, LlamaForCausalLM]:
     tokenizer = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(pieces)}, "?"))
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder / "lm")
-    shape = {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3, "tie_word_embeddings": True}
-    lm = LlamaForCausalLM(LlamaConfig(vocab_size=len(pieces), hidden_size=576, intermediate_size=1536, **shape))
+    shape = {"num_hidden_layers": 32, "num_attention_heads": 15, "num_key_value_heads": 5, "tie_word_embeddings": True}
+    lm = LlamaForCausalLM(LlamaConfig(vocab_size=len(pieces), hidden_size=960, intermediate_size=2560, **shape))
     encoder.save_pretrained(folder / "encoder")
     lm.save_pretrained(folder / "lm")
     for name in ("classifier", "dialogue"):
@@ -87,12 +87,13 @@ def agrees(folder: Path, classifier: Any, generator: Any) -> bool:
 
     def scores(model: Any) -> torch.Tensor:
         return torch.tensor(
-            [list(p.scores.values()) for own in supports for p in model.predict(model.adapt(own), texts)]
+            [list(p.scores.values()) for rows in supports for p in model.predict(model.adapt(rows), texts)]
         )
 
     def loss(model: Any) -> float:
-        decoder, _ = run(model.decoder(model.adapt(voice), texts[0], Options()))
-        return run(decoder.loss(run(decoder.read_prompt()), texts[1]))
+        return -float(
+            model.predict(model.adapt(voice), texts[:1], candidates=texts[1:2])[0].candidates[0].log_probability
+        )
 
     gap = (scores(classifier) - scores(load_bundle(folder / "classifier", "cpu", "fp32"))).abs().max().item()
     drift = abs(loss(generator) / loss(load_bundle(folder / "dialogue", "cpu", "fp32")) - 1)

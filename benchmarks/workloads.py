@@ -7,8 +7,8 @@ from pathlib import Path
 
 from memiml_training.classification.benchmarks import banking
 from memiml_training.datasets import short_texts
+from memiml_training.datasets.dialogues.personachat import read_personas
 from memiml_training.datasets.labelled import Row
-from memiml_training.datasets.personachat import valid_half
 from memiml_training.datasets.reviews import arsc_test_tasks
 
 
@@ -18,7 +18,7 @@ class Workloads:
         self.arsc = arsc_test_tasks(data / "arsc")
         (self.banking,) = banking(10, data, "test")
         self.speakers = [
-            speaker for speaker in valid_half(data / "personachat", "report") if len(speaker.dialogues) > 5
+            speaker for speaker in read_personas(data / "personachat", "valid")[1::2] if len(speaker.dialogues) > 5
         ]
 
     def short_texts(self, count: int) -> list[str]:

@@ -9,7 +9,7 @@ import uvicorn
 from fastapi import FastAPI
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-BACKBONE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BACKBONE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def main(name: str, port: str) -> None:

@@ -1,4 +1,4 @@
-"""Writes SmolLM2-135M-Instruct as Q8_0 for llama.cpp. Usage: to_gguf.py FILE"""
+"""Writes SmolLM2-360M-Instruct as Q8_0 for llama.cpp. Usage: to_gguf.py FILE"""
 
 import json
 import sys
@@ -7,7 +7,7 @@ import gguf
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-BACKBONE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BACKBONE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def main(path: str) -> None:

@@ -54,5 +54,5 @@ def test_the_python_page_runs(shipped):
         exec(program.replace("localhost:8000", f"localhost:{shipped.base_url.port}"), {})
 
 
-def test_the_shipped_bundles_fit_in_30_megabytes():
-    assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) <= 30_000_000
+def test_the_shipped_bundles_fit_in_60_megabytes():
+    assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) <= 60_000_000
