@@ -1,4 +1,4 @@
-"""Swaps a backbone's layers for frozen ones: LoRA merged, siblings fused, weights laid out for the device."""
+"""Swaps a backbone's layers for frozen ones: LoRA merged, layers of one input fused, weights prepacked."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from memiml_core.backbones.lora import LoraLinear
 Product = Callable[[Tensor], Tensor]
 """A linear layer's forward pass."""
 LinearFactory = Callable[[Tensor, Tensor | None], Product]
-"""Makes one from a weight and a bias."""
+"""Makes a `Product` from a weight and a bias."""
 
 
 def full(weight: Tensor, bias: Tensor | None) -> Product:
@@ -25,7 +25,7 @@ def full(weight: Tensor, bias: Tensor | None) -> Product:
 
 
 def half(weight: Tensor, bias: Tensor | None) -> Product:
-    """16-bit weights, since decoding is bound by reading them. A CPU still computes in 32 bits."""
+    """16-bit weights, since memory bandwidth limits decoding. A CPU still computes in 32 bits."""
     if weight.is_cpu:
         prepacked = torch.ops.quantized.linear_prepack_fp16(weight.float(), bias)
         product = torch.ops.quantized.linear_dynamic_fp16.default
@@ -34,7 +34,7 @@ def half(weight: Tensor, bias: Tensor | None) -> Product:
     return lambda inputs: linear(inputs.half(), weight, bias).float()
 
 
-class _Siblings:
+class _FusedLayers:
     """Layers that read one input, such as attention's three projections, as a single product."""
 
     def __init__(self, product: Product, sizes: list[int]) -> None:
@@ -53,14 +53,14 @@ class _Siblings:
 
 class _Frozen(nn.Module):
     weight = None
-    """T5 asks for it."""
+    """T5's feed-forward block reads this attribute of its layers."""
 
-    def __init__(self, siblings: _Siblings, number: int) -> None:
+    def __init__(self, fused: _FusedLayers, number: int) -> None:
         super().__init__()
-        self._siblings, self._number = siblings, number
+        self._fused, self._number = fused, number
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return self._siblings.output(self._number, inputs)
+        return self._fused.output(self._number, inputs)
 
 
 @contextmanager
@@ -80,7 +80,10 @@ def watching(module: nn.Module) -> Iterator[dict[str, Tensor]]:
 
 
 class Layers:
-    """A module's LoRA layers, grouped by what `watching` saw them read. It can be frozen in one form after another."""
+    """A module's LoRA layers, grouped where `watching` recorded the same input for them.
+
+    It keeps the original layers, so `freeze` can be called again with another precision.
+    """
 
     def __init__(self, module: nn.Module, inputs: dict[str, Tensor]) -> None:
         self._module = module
@@ -90,13 +93,13 @@ class Layers:
             groups[id(inputs[name]), name.rpartition(".")[0], self._layers[name].base.bias is None].append(name)
         self._groups = list(groups.values())
 
-    def freeze(self, form_of: Callable[[str], LinearFactory], device: torch.device) -> None:
-        """`form_of` is given the name of a group's first layer."""
+    def freeze(self, factory_for: Callable[[str], LinearFactory], device: torch.device) -> None:
+        """Replaces each group with one fused layer. `factory_for` is given the name of the group's first layer."""
         for names in self._groups:
             layers = [self._layers[name] for name in names]
             weight = torch.cat([layer.merged_weight() for layer in layers]).to(device)
             biases: list[Tensor] = [layer.base.bias for layer in layers if layer.base.bias is not None]
-            product = form_of(names[0])(weight, torch.cat(biases).float().to(device) if biases else None)
-            siblings = _Siblings(product, [len(layer.up) for layer in layers])
+            product = factory_for(names[0])(weight, torch.cat(biases).float().to(device) if biases else None)
+            fused = _FusedLayers(product, [len(layer.up) for layer in layers])
             for number, name in enumerate(names):
-                self._module.set_submodule(name, _Frozen(siblings, number))
+                self._module.set_submodule(name, _Frozen(fused, number))

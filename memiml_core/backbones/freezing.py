@@ -1,4 +1,4 @@
-"""Puts a trained network on its device, in the fastest form that agrees with plain fp32 on the CPU."""
+"""Puts a trained network on its device, in the fastest precision that agrees with plain fp32 on the CPU."""
 
 import logging
 from collections.abc import Callable
@@ -26,11 +26,12 @@ def first_that_agrees(
     device: torch.device,
     precision: Precision,
 ) -> str:
-    forms: dict[str, LinearFactory] = {"half": half, "fp32": full}
+    """Freezes `layers` in half precision if `probe()` then gives `expected`, or else in fp32. Returns which."""
+    factories: dict[str, LinearFactory] = {"half": half, "fp32": full}
     if precision == "fp32" or (device.type == "cpu" and "fbgemm" not in torch.backends.quantized.supported_engines):
-        del forms["half"]
-    for name, form in forms.items():
-        layers.freeze(lambda _, form=form: form, device)  # type: ignore[misc]
+        del factories["half"]
+    for name, factory in factories.items():
+        layers.freeze(lambda _, factory=factory: factory, device)  # type: ignore[misc]
         module.to(device)
         if agrees_with(probe(), expected, name):
             return name

@@ -38,7 +38,7 @@ def export(module: Traceable, example: Mapping[str, Tensor], varying: Mapping[st
 
 
 def session(graph: bytes, threads: int) -> Any:
-    onnxruntime.disable_telemetry_events()  # For a program that imported it before `memiml_core`.
+    onnxruntime.disable_telemetry_events()  # In case a program imported onnxruntime before `memiml_core`.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.enable_mem_pattern = False  # It would keep a plan for every batch shape.

@@ -1,4 +1,4 @@
-"""Whether an encoder can read a text. On one that it cannot, its keys are noise that looks like signal."""
+"""Whether a text is in a language that an encoder reads. For other texts its keys look valid but mean nothing."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _ENGLISH = re.compile(
 
 
 def _is_plainly_english(words: Sequence[str]) -> bool:
-    """Spares most texts the guesser, which is slow. Other languages share a few of these words, but rarely two."""
+    """A shortcut past the slow language identifier. A text in another language rarely has two of these words."""
     common = [word for word in map(str.lower, words) if _ENGLISH.fullmatch(word)]
     return len(set(common) - {"to", "is", "was"}) >= 2 and 5 * len(common) >= len(words) and "".join(words).isascii()
 
@@ -46,23 +46,24 @@ class LanguageCheck:
         words = _WORD.findall(_NOT_PROSE.sub(" ", sample))
         if self._language == "en" and _is_plainly_english(words):
             return True
-        spellings = [self._tokenizer.encode(word) for word in words or [sample]]
-        if 2 * sum(self._unknown in ids or not ids for ids in spellings) > len(spellings):
+        token_ids = [self._tokenizer.encode(word) for word in words or [sample]]
+        if 2 * sum(self._unknown in ids or not ids for ids in token_ids) > len(token_ids):
             return False
         if not words:
             return True
-        # A guesser often errs on short texts, so it must be surer where the encoder knows the words.
-        split = sum(len(ids) > 1 for ids in spellings) / len(words)
-        return self._chance(sample) > (0.03 if split > 0.25 else 0.006)
+        # The identifier often errs on short texts, so the threshold is lower if most words are single tokens.
+        split_fraction = sum(len(ids) > 1 for ids in token_ids) / len(words)
+        return self._language_probability(sample) > (0.03 if split_fraction > 0.25 else 0.006)
 
     def are_foreign(self, texts: Sequence[str]) -> bool:
         """Whether texts that it cannot read are clearly in other languages, not just slang or jargon."""
         samples = [text[:_SAMPLE_LENGTH] for text in texts[:20]]
-        # Short texts in one language tell more together; texts in several tell more apart.
-        return min(self._chance(" ".join(samples)), median(map(self._chance, samples)) / 2) < 0.001
+        # Joining the texts detects one foreign language best. Judging each alone detects a mix of languages.
+        joined = self._language_probability(" ".join(samples))
+        return min(joined, median(map(self._language_probability, samples)) / 2) < 0.001
 
-    def _chance(self, text: str) -> float:
-        """That the text is in the encoder's language."""
+    def _language_probability(self, text: str) -> float:
+        """The probability that the text is in the encoder's language."""
         if not self._identifier:
             return 1.0
         return float(dict(self._identifier.rank(f" {_NOT_PROSE.sub(' ', text).lower()} "))[self._language])

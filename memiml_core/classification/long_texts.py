@@ -13,7 +13,7 @@ from memiml_core.runtime.state import TaskState
 
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 _PIECE_TOKENS = (8, 96)
-_FOCUS = 0.05
+_TEMPERATURE = 0.05
 
 
 class Passages(NamedTuple):
@@ -29,30 +29,30 @@ def passages_of(network: KeyNetwork, text: str, max_tokens: int) -> Passages:
     if len(windows) == 1:
         return Passages(windows, [], len(ids) > max_tokens)
     shortest, longest = _PIECE_TOKENS
-    runs: list[Tokens] = [[]]
-    room = max_tokens
+    groups: list[Tokens] = [[]]
+    tokens_left = max_tokens
     for sentence in _SENTENCE_END.split(text):
-        if len(runs[-1]) >= shortest:
-            runs.append([])
-        tokens = network.tokenizer.encode(sentence)[:room]
-        runs[-1] += tokens
-        room -= len(tokens)
-        if not room:
+        if len(groups[-1]) >= shortest:
+            groups.append([])
+        tokens = network.tokenizer.encode(sentence)[:tokens_left]
+        groups[-1] += tokens
+        tokens_left -= len(tokens)
+        if not tokens_left:
             break
-    distinct = dict.fromkeys(tuple(run) for run in runs if run)
-    pieces = [piece for run in distinct for piece in network.cut(list(run), min(longest, network.config.window))]
+    distinct = dict.fromkeys(tuple(group) for group in groups if group)
+    pieces = [piece for group in distinct for piece in network.cut(list(group), min(longest, network.config.window))]
     return Passages(windows, pieces, len(ids) > max_tokens)
 
 
 def task_focused_key(state: TaskState, passages: Passages, keys: Tensor) -> Tensor:
     """One key from those of a text's windows and pieces, weighted by how near each is to the task's examples.
 
-    A plain mean would drown one deciding sentence in pages of other matter.
+    In a plain mean, the one sentence that decides the label would count for almost nothing.
     """
     if len(keys) == 1:
         return keys[0]
     assert state.memory
     count = len(passages.windows)
     candidates = torch.cat([normalize(keys[:count].mean(0, keepdim=True)), keys[count:]])
-    reading = state.memory.read(TaskMetric.of(state.weights)(candidates), 1)
-    return normalize((-reading.squared_distances[:, 0] / (2 * _FOCUS)).softmax(0) @ candidates, dim=0)
+    nearest = state.memory.read(TaskMetric.of(state.weights)(candidates), 1)
+    return normalize((-nearest.squared_distances[:, 0] / (2 * _TEMPERATURE)).softmax(0) @ candidates, dim=0)

@@ -9,7 +9,7 @@ _CANDIDATES_PER_STEP = 64
 
 
 def select_slots(keys: NDArray[np.float32], capacity: int, pinned: int = 0) -> Steps[list[int]]:
-    """Offers unit keys to a memory in order, and returns the rows that it holds at the end, ascending.
+    """Writes unit keys to a memory one by one, and returns the rows that it holds at the end, ascending.
 
     A candidate replaces the slot that most raises the diversity score, the mean angle between keys less
     the angles' variance, or is dropped if none does. The first `pinned` rows are never replaced.

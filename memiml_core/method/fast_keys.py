@@ -1,7 +1,8 @@
 """The key network's encoder as an ONNX Runtime graph with 8-bit products.
 
-ONNX Runtime's own quantiser scales a whole batch at once, so one text's key would move with its batch mates.
-Here every token has its own scale, and a text is padded by its own length alone: its states do not change by a bit.
+ONNX Runtime's own quantiser scales a whole batch at once, so a text's key would depend on the rest of its batch.
+Here each token is scaled separately, and a text's padding depends only on its length. Its states are therefore
+bit-identical in any batch.
 """
 
 import logging
@@ -26,51 +27,60 @@ _CALIBRATION = (
     "I work as a nurse in Leeds. What about you?",
     "ok thanks!!",
     "The committee's 2019 report (page 14) found that prices rose by 3.5% in rural areas, while wages stayed flat.",
-    "worst film i have ever seen , do not waste your money",
+    "worst film i have ever layer_inputs , do not waste your money",
 )
-_LEAST_SHARE = 32
+_MIN_TOKENS_PER_CORE = 32
 _INPUTS = {"words": {1: "T"}, "positions": {1: "T"}, "grid": {0: "B", 1: "L"}, "lengths": {0: "B"}, "cells": {0: "T"}}
 
 
 class Int8Encoder:
     def __init__(self, network: KeyNetwork) -> None:
-        """Leaves the network's own encoder fit only to be frozen in another form."""
-        self._first = network.first_position
+        """Replaces the LoRA layers of `network.encoder` with ones that can only be traced, and compute nothing.
+
+        To run that encoder in torch again, call `freeze` on a `Layers` that was made before this.
+        """
+        self._first_position = network.first_position
         # In double precision, every machine finds the same scales and so rounds the weights alike.
         network.encoder.double()
-        with watching(network.encoder) as seen:
+        with watching(network.encoder) as layer_inputs:
             network.states([network.windows(text)[0] for text in _CALIBRATION])
-        Layers(network.encoder, seen).freeze(lambda name: _int8(seen[name][0]), torch.device("cpu"))
+        Layers(network.encoder, layer_inputs).freeze(lambda name: _int8(layer_inputs[name][0]), torch.device("cpu"))
         network.encoder.float()
         self._words = network.encoder.get_input_embeddings().weight
         example = self._feed([network.windows(text)[0] for text in _CALIBRATION[1:3]], 64)
 
         def encode(words: Tensor, positions: Tensor, *grid: Tensor) -> Tensor:
-            states: Tensor = network.encoder(inputs_embeds=words, position_ids=positions, layout=_Grid(*grid))[0]
+            states: Tensor = network.encoder(inputs_embeds=words, position_ids=positions, layout=_PaddedLayout(*grid))[
+                0
+            ]
             return states
 
         graph = export(
             Traceable(network.encoder, encode), {n: torch.from_numpy(x) for n, x in example.items()}, _INPUTS
         )
-        # One input is spread over the cores operation by operation. Several do better with a core each.
+        # A single batch runs with each operation split across all cores. Several run faster on one core each.
         self._cores = torch.get_num_threads()
-        self._spread = session(graph, self._cores)
-        self._single = session(graph, 1) if self._cores > 1 else self._spread
+        self._all_cores_session = session(graph, self._cores)
+        self._one_core_session = session(graph, 1) if self._cores > 1 else self._all_cores_session
         self._workers = ThreadPoolExecutor(self._cores, "encoder")
 
     def __call__(self, inputs: Sequence[Tokens]) -> list[Tensor]:
         order = sorted(range(len(inputs)), key=lambda number: -len(inputs[number]))
-        share = max(_LEAST_SHARE, sum(map(len, inputs)) / self._cores)
+        tokens_per_core = max(_MIN_TOKENS_PER_CORE, sum(map(len, inputs)) / self._cores)
         parts: list[list[Tokens]] = []
         for tokens in (inputs[number] for number in order):
-            if not parts or _width(parts[-1][0]) != _width(tokens) or sum(map(len, parts[-1])) >= share:
+            if (
+                not parts
+                or _padded_length(parts[-1][0]) != _padded_length(tokens)
+                or sum(map(len, parts[-1])) >= tokens_per_core
+            ):
                 parts.append([])
             parts[-1].append(tokens)
-        feeds = [self._feed(part, _width(part[0])) for part in parts]
+        feeds = [self._feed(part, _padded_length(part[0])) for part in parts]
         if len(feeds) == 1 or self._cores == 1:
-            outputs = [self._spread.run(None, feed) for feed in feeds]
+            outputs = [self._all_cores_session.run(None, feed) for feed in feeds]
         else:
-            outputs = list(self._workers.map(partial(self._single.run, None), feeds))
+            outputs = list(self._workers.map(partial(self._one_core_session.run, None), feeds))
         pieces = [
             piece
             for (packed,), part in zip(outputs, parts, strict=True)
@@ -85,29 +95,31 @@ class Int8Encoder:
         cells = np.flatnonzero(filled)
         return {
             "words": self._words.detach().numpy()[[token for tokens in inputs for token in tokens]][None],
-            "positions": (cells % width + self._first)[None],
+            "positions": (cells % width + self._first_position)[None],
             "grid": filled.cumsum().reshape(filled.shape) - 1,
             "lengths": lengths,
             "cells": cells,
         }
 
 
-def _width(tokens: Tokens) -> int:
+def _padded_length(tokens: Tokens) -> int:
     return -(-len(tokens) // 16) * 16
 
 
-def _int8(seen: Tensor) -> LinearFactory:
-    """`seen` are typical inputs. Centring them, and moving half of each channel's range into the weights as
-    SmoothQuant does, halves the error."""
-    centre = seen.mean(0).half().double()
-    ranges = (seen - centre).abs().amax(0)
-    spread = ranges.clamp(min=max(ranges.median().item(), 1e-3)).sqrt().half().double()
+def _int8(layer_inputs: Tensor) -> LinearFactory:
+    """Makes int8 layers, calibrated on typical inputs.
 
-    def form(weight: Tensor, bias: Tensor | None) -> Product:
+    Centring the inputs, and moving part of each channel's range into the weights as SmoothQuant does, halves the error.
+    """
+    centre = layer_inputs.mean(0).half().double()
+    ranges = (layer_inputs - centre).abs().amax(0)
+    smoothing = ranges.clamp(min=max(ranges.median().item(), 1e-3)).sqrt().half().double()
+
+    def make_layer(weight: Tensor, bias: Tensor | None) -> Product:
         offset = (weight @ centre + (0 if bias is None else bias)).float()
-        scales = ((weight * spread).abs().amax(1) / 127).clamp(min=1e-12)
-        rounded = (weight * spread / scales[:, None]).round().to(torch.int8).T.contiguous()
-        shift, shrink, column_scales = centre.float(), (1 / spread).float(), scales.float()
+        scales = ((weight * smoothing).abs().amax(1) / 127).clamp(min=1e-12)
+        rounded = (weight * smoothing / scales[:, None]).round().to(torch.int8).T.contiguous()
+        shift, shrink, column_scales = centre.float(), (1 / smoothing).float(), scales.float()
 
         def product(inputs: Tensor) -> Tensor:
             inputs = (inputs - shift) * shrink
@@ -117,7 +129,7 @@ def _int8(seen: Tensor) -> LinearFactory:
 
         return product
 
-    return form
+    return make_layer
 
 
 class _IntegerProduct(torch.autograd.Function):
@@ -148,8 +160,11 @@ class _Attention(torch.autograd.Function):
         return graph.op(name, q, k, v, no_bias, lengths, num_heads_i=heads, scale_f=scale).setType(q.type())
 
 
-class _Grid:
-    """A layout that pads for attention alone. `grid` is each cell's token, and `cells` each token's cell."""
+class _PaddedLayout:
+    """Pads the packed tokens to [texts, length] for attention, and packs the result again.
+
+    `grid` holds the packed index of each padded position, and `cells` the padded position of each packed token.
+    """
 
     def __init__(self, grid: Tensor, lengths: Tensor, cells: Tensor) -> None:
         self._grid, self._lengths, self._cells = grid, lengths, cells
@@ -162,15 +177,15 @@ class _Grid:
 
 
 def freeze_keys(network: KeyNetwork, device: torch.device, precision: Precision) -> str:
-    """Returns the name of the form chosen."""
+    """Freezes the encoder in the fastest precision that agrees with fp32. Returns "int8", "half" or "fp32"."""
     inputs = [network.windows(text)[0] for text in PROBE_TEXTS]
-    with watching(network.encoder) as seen:
+    with watching(network.encoder) as layer_inputs:
         expected = network(inputs)
-    layers = Layers(network.encoder, seen)
+    layers = Layers(network.encoder, layer_inputs)
     if precision == "auto" and device.type == "cpu":
         try:
             network.exported = Int8Encoder(network)
-        except Exception as error:  # The exporter and the runtime share no base error.
+        except Exception as error:  # The exporter and the runtime tokens_per_core no base error.
             _log.warning("This encoder has no int8 form (%s), so it runs in fp32.", type(error).__name__)
         else:
             alone = [network.states([tokens])[0] for tokens in inputs]

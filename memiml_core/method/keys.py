@@ -38,30 +38,31 @@ class KeyNetwork(nn.Module):
             if config.readout_size
             else None
         )
-        self._openings = {
+        self._prefix_ids = {
             prefix: [self.tokenizer.pretrained.cls_token_id, *self.tokenizer.encode(prefix)]
             for prefix in (config.query_prefix, config.line_prefix)
         }
-        self._closing = [self.tokenizer.pretrained.sep_token_id]
+        self._suffix_ids = [self.tokenizer.pretrained.sep_token_id]
         # RoBERTa-style models number positions from after their padding index.
         self.first_position: int = getattr(self.encoder.embeddings, "padding_idx", -1) + 1
         self.form = "fp32"
+        """The precision in which the encoder runs."""
         self.exported: Callable[[Sequence[Tokens]], list[Tensor]] | None = None
         """A faster form of the encoder, whose states are the same to the last bit in any batch."""
 
     def windows(self, text: str, prefix: str | None = None) -> list[Tokens]:
-        """The text as one or more inputs of nearly equal length, each within the encoder's reach."""
+        """The text as one or more inputs of nearly equal length, each of which fits the encoder's window."""
         return self.cut(self.tokenizer.encode(text), self.config.window, prefix)
 
     def cut(self, ids: Tokens, length: int, prefix: str | None = None) -> list[Tokens]:
         """Inputs that hold at most `length` of the ids each."""
-        opening = self._openings[self.config.query_prefix if prefix is None else prefix]
+        prefix_ids = self._prefix_ids[self.config.query_prefix if prefix is None else prefix]
         count = max(1, -(-len(ids) // length))
         cuts = [len(ids) * i // count for i in range(count + 1)]
-        return [opening + ids[cuts[i] : cuts[i + 1]] + self._closing for i in range(count)]
+        return [prefix_ids + ids[cuts[i] : cuts[i + 1]] + self._suffix_ids for i in range(count)]
 
     def states(self, inputs: Sequence[Tokens], encoder: Callable[..., Any] | None = None) -> list[Tensor]:
-        """The last layer's token states, [length, width] for each input. `encoder` stands in for ours."""
+        """The last layer's token states, [length, width] for each input. `encoder` replaces `self.encoder`."""
         if self.exported and not encoder:
             return self.exported(inputs)
         order = sorted(range(len(inputs)), key=lambda i: len(inputs[i]))
@@ -84,11 +85,11 @@ class KeyNetwork(nn.Module):
             return embeddings
         first = normalize(torch.stack([tokens[0] for tokens in states]))
         features = self.readout(torch.cat([embeddings, first], dim=1) * self.width**0.5) / self.config.readout_size**0.5
-        # A loss on keys reaches the encoder through the readout alone, which spares the embedding.
+        # Detached, so that a loss on keys trains the encoder only through the readout.
         return normalize(torch.cat([embeddings.detach(), features], dim=1))
 
     def embeddings_of(self, keys: Tensor) -> Tensor:
-        """The unit embeddings that some keys start with."""
+        """Each key's embedding without the readout's features, as a unit vector."""
         return normalize(keys[:, : self.width])
 
     def forward(self, inputs: Sequence[Tokens]) -> Tensor:

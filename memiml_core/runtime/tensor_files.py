@@ -15,13 +15,13 @@ def serialise(tensors: Mapping[str, Tensor]) -> bytes:
 
 
 def dump_with_checksum(tensors: Mapping[str, Tensor], tag: str) -> bytes:
-    """A safetensors file behind a digest of itself and of `tag`, which says what it was derived from."""
+    """A SHA-256 digest, then a safetensors file. The digest also covers `tag`, which names the tensors' source."""
     body = serialise(tensors)
     return _digest(tag, body) + body
 
 
 def load_if_intact(blob: bytes | None, tag: str) -> dict[str, Tensor] | None:
-    """The tensors, or None if they are absent, damaged or derived from something else."""
+    """The tensors, or None if they are absent or damaged, or were saved with another `tag`."""
     if blob is None or blob[:_DIGEST_SIZE] != _digest(tag, body := blob[_DIGEST_SIZE:]):
         return None
     return safetensors.torch.load(body)

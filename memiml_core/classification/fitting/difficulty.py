@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 DIFFICULTY_SIZE = 8
-_MOST_PROBES = 512
+_MAX_SAMPLED_POINTS = 512
 
 
 def leave_one_out_cosines(points: Tensor, targets: Tensor) -> Tensor:
@@ -23,17 +23,17 @@ def agreement(cosines: Tensor, targets: Tensor) -> Tensor:
 
 
 def task_shape(targets: Tensor, multilabel: bool) -> Tensor:
-    """The ways, shots and kind. Larger tasks than meta-training draws are treated as its largest."""
+    """Log ways, log shots and whether it is multi-label. Sizes are capped at 150, the most that training sees."""
     counts = targets.sum(0)
     ways, shots = (math.log(min(size, 150)) / 2 for size in (len(counts), counts.mean().item()))
     return targets.new_tensor([ways, shots, float(multilabel)])
 
 
 def difficulty(points: Tensor, targets: Tensor, errors: Tensor, multilabel: bool) -> Tensor:
-    """Figures of about unit size, from which θ sets its confidence and β."""
-    similarity, rows = (points[:_MOST_PROBES] @ points.T).fill_diagonal_(-1).max(1)
+    """Statistics of a support set, each scaled to about 1. θ's gate sets its confidence and β from them."""
+    similarity, rows = (points[:_MAX_SAMPLED_POINTS] @ points.T).fill_diagonal_(-1).max(1)
     neighbours_agree = (targets[: len(rows)] * targets[rows]).sum() / targets[: len(rows)].sum().clamp(min=1)
     cosines = leave_one_out_cosines(points, targets)
-    own_cosine = (cosines * targets).sum() / targets.sum().clamp(min=1)
-    measured = [neighbours_agree, agreement(cosines, targets), own_cosine, similarity.mean(), errors.mean()]
+    true_class_cosine = (cosines * targets).sum() / targets.sum().clamp(min=1)
+    measured = [neighbours_agree, agreement(cosines, targets), true_class_cosine, similarity.mean(), errors.mean()]
     return torch.cat([2 * torch.stack(measured), task_shape(targets, multilabel)])

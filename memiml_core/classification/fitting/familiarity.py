@@ -1,17 +1,17 @@
 """Whether a text is of the kind that a task was taught: the basis of `abstain`.
 
-It compares plain embeddings. The task's metric removes what all of its texts share, which is the very
-thing that a stray text lacks.
+It compares plain embeddings, not points under the task's metric. That metric subtracts what the task's texts
+have in common, which is just what an out-of-scope text lacks.
 """
 
 import torch
 from torch import Tensor
 
 _NEAREST = 3
-_PROBES = 512
-_FALSE_ALARMS = 0.05
+_MAX_SAMPLED_TEXTS = 512
+_FALSE_ABSTAIN_RATE = 0.05
 _HIGHEST_FLOOR = 0.55
-"""Examples written from a template lie far nearer to each other than real texts will."""
+"""Examples written from a template are far more alike than real queries, so they would set the floor too high."""
 
 
 def familiarity(embeddings: Tensor, taught: Tensor) -> Tensor:
@@ -21,10 +21,14 @@ def familiarity(embeddings: Tensor, taught: Tensor) -> Tensor:
 
 
 def familiarity_floor(taught: Tensor) -> Tensor:
-    """The familiarity that nearly all of a task's examples have among the others, less a margin if they are few."""
+    """The familiarity below which a task abstains.
+
+    Each example is compared with the others. The floor is a low quantile of the results, less a margin that
+    shrinks as the task grows.
+    """
     if len(taught) == 1:
         return taught.new_zeros(())
-    cosines = (taught[:_PROBES] @ taught.T).fill_diagonal_(-1)
-    own = cosines.topk(min(_NEAREST, len(taught) - 1)).values.mean(1)
-    floor: Tensor = own.quantile(_FALSE_ALARMS).clamp(max=_HIGHEST_FLOOR) - 0.25 / len(taught) ** 0.5
+    cosines = (taught[:_MAX_SAMPLED_TEXTS] @ taught.T).fill_diagonal_(-1)
+    leave_one_out = cosines.topk(min(_NEAREST, len(taught) - 1)).values.mean(1)
+    floor: Tensor = leave_one_out.quantile(_FALSE_ABSTAIN_RATE).clamp(max=_HIGHEST_FLOOR) - 0.25 / len(taught) ** 0.5
     return floor

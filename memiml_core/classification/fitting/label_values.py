@@ -22,7 +22,7 @@ class LabelPredictor(ValuePredictor):
     def __init__(self, key_size: int, config: ImitationConfig) -> None:
         super().__init__(key_size, config)
         self.log_scale = nn.Parameter(torch.full((2,), math.log(16.0)))
-        """For one label a text, and for several."""
+        """One value for single-label tasks, and one for multi-label ones."""
         self.threshold = nn.Parameter(torch.tensor(0.25))
 
     def task_rows(self, points: Tensor, targets: Tensor, kind: Kind) -> dict[str, Tensor]:
@@ -38,10 +38,10 @@ class LabelPredictor(ValuePredictor):
     @torch.no_grad()
     def locally(self, state: TaskState, queries: Queries) -> Tensor:
         """V̂, [Q, labels]"""
-        shares = self.neighbour_weights(queries.reading)
+        weights = self.neighbour_weights(queries.reading)
         output = _output(state.weights)
         return self.adapt_locally(
-            queries.points, queries.neighbours, queries.values, shares, output, lambda o: link(o, state.kind)
+            queries.points, queries.neighbours, queries.values, weights, output, lambda o: link(o, state.kind)
         )
 
 

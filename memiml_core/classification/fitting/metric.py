@@ -9,8 +9,8 @@ from torch.nn.functional import normalize
 
 from memiml_core.classification.fitting.support import class_means
 
-_STRONGEST = 1.0
-"""However large the support, its spread counts at most this much against the Euclidean metric's 1."""
+_MAX_WHITENING = 1.0
+"""The most weight that the within-class covariance gets, where the identity matrix has weight 1."""
 _MULTILABEL_PRIOR = 16
 
 
@@ -26,7 +26,7 @@ class TaskMetric(NamedTuple):
     centre: Tensor
     """[d]"""
     axes: Tensor
-    """Orthogonal rows, each scaled by the root of the share that it loses, [rank, d]"""
+    """The directions to shrink, [rank, d]. A row's squared length is the fraction removed along it."""
 
     @classmethod
     def fit(cls, keys: Tensor, targets: Tensor, scales: Tensor, prior: float | None, multilabel: bool) -> "TaskMetric":
@@ -45,11 +45,11 @@ class TaskMetric(NamedTuple):
         else:
             variances, columns = torch.linalg.eigh(residuals.T @ residuals)
             axes = columns.T
-        # The floor keeps a few near-duplicates from passing for the whole of a task's spread.
+        # Without the floor, the tiny variance of a few near-duplicates would be scaled up to full strength.
         total = variances.sum().clamp(min=0.1 * len(keys))
-        strength = min(_STRONGEST, (len(keys) / prior) ** 1.5) * keys.shape[1] / total
-        lost = 1 - (1 + strength * variances.clamp(min=0)).rsqrt()
-        return cls(scales, means.mean(0), (axes * lost.sqrt()[:, None])[variances > 1e-5].to(keys))
+        strength = min(_MAX_WHITENING, (len(keys) / prior) ** 1.5) * keys.shape[1] / total
+        shrinkage = 1 - (1 + strength * variances.clamp(min=0)).rsqrt()
+        return cls(scales, means.mean(0), (axes * shrinkage.sqrt()[:, None])[variances > 1e-5].to(keys))
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "TaskMetric":

@@ -1,4 +1,4 @@
-"""How much of a key's readout a task should heed."""
+"""How much weight a task gives to the readout, the learned features at the end of each key."""
 
 import torch
 from torch import Tensor, nn
@@ -40,10 +40,12 @@ class ReadoutGate(nn.Module):
         means = class_means(columns, targets)
         between = means.var(0, correction=0)
         within = counts @ (class_means(columns.square(), targets) - means.square()) / counts.sum()
-        spreads = [part.sum() for spread in (between, within) for part in spread.split([*self._sizes, *[1] * _AXES])]
-        signs = list((torch.stack(spreads) + 0.01).log() / 2 + 1)
+        variances = [
+            part.sum() for variance in (between, within) for part in variance.split([*self._sizes, *[1] * _AXES])
+        ]
+        statistics = list((torch.stack(variances) + 0.01).log() / 2 + 1)
         for part in keys.split(self._sizes, dim=1):
             cosines = leave_one_out_cosines(normalize(part - part.mean(0), eps=1e-3), targets)
-            signs.append(2 * agreement(cosines, targets))
-        gain = 1.5 * self.layers(torch.cat([torch.stack(signs), task_shape(targets, multilabel)])).sigmoid()
+            statistics.append(2 * agreement(cosines, targets))
+        gain = 1.5 * self.layers(torch.cat([torch.stack(statistics), task_shape(targets, multilabel)])).sigmoid()
         return torch.cat([keys.new_ones(self._sizes[0]), gain.expand(self._sizes[1])])

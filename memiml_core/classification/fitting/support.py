@@ -26,21 +26,21 @@ class Support:
         labels = tuple(sorted({label for slot in slots for label in slot.labels}))
         return cls(kind, labels, slots, keys, multi_hot([slot.labels for slot in slots], labels).to(keys))
 
-    def fair_share(self, budget: int) -> list[int]:
+    def balanced_rows(self, budget: int) -> list[int]:
         """At most `budget` rows, taken from each label in turn so that rare ones are all kept."""
         if len(self.slots) <= budget:
             return list(range(len(self.slots)))
-        turn = torch.where(self.targets > 0, self.targets.cumsum(0), torch.inf).amin(1)
-        unlabelled = turn.isinf()
-        turn[unlabelled] = unlabelled.cumsum(0)[unlabelled].to(turn)
-        return sorted(turn.argsort(stable=True)[:budget].tolist())
+        rank = torch.where(self.targets > 0, self.targets.cumsum(0), torch.inf).amin(1)
+        unlabelled = rank.isinf()
+        rank[unlabelled] = unlabelled.cumsum(0)[unlabelled].to(rank)
+        return sorted(rank.argsort(stable=True)[:budget].tolist())
 
 
 def multi_hot(rows: Sequence[Sequence[str]], labels: Sequence[str]) -> Tensor:
     """[rows, labels]. Names that are not among `labels` are ignored."""
     column = {label: index for index, label in enumerate(labels)}
     targets = torch.zeros(len(rows), len(labels))
-    pairs = [(row, column[label]) for row, own in enumerate(rows) for label in own if label in column]
+    pairs = [(row, column[label]) for row, row_labels in enumerate(rows) for label in row_labels if label in column]
     targets[[row for row, _ in pairs], [index for _, index in pairs]] = 1
     return targets
 

@@ -13,29 +13,30 @@ from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Kind
 
 Stacked = dict[str, Tensor]
-"""Each has a row for each query."""
+"""Tensors by name, each with one row for each query."""
 ABSENT = "absent"
-"""The weight that is added to a row's logits, to remove the labels that only pad it."""
-_FAR = 1e4
+"""The name of a mask that is added to the logits. It rules out labels that only pad a task to the batch's width."""
+_PADDING_DISTANCE = 1e4
+_PADDING_LOGIT = -1e4
 
 
 def stack(tasks: Sequence[tuple[TaskState, Queries]], names: Sequence[str]) -> Stacked:
-    """The weights `names` of every task, and their queries. Padding slots lie too far to count."""
+    """The weights `names` of every task, and their queries. Padding slots are so distant that they get no weight."""
     states, queries = zip(*tasks, strict=True)
     labels = max(len(state.labels) for state in states)
-    absent = [[-_FAR * (label >= len(state.labels)) for label in range(labels)] for state in states]
+    absent = [[_PADDING_LOGIT * (label >= len(state.labels)) for label in range(labels)] for state in states]
     return {name: _padded([state.weights[name] for state in states]) for name in names} | {
         ABSENT: torch.tensor(absent, device=queries[0].points.device),
-        "keys": torch.cat([own.keys for own in queries]),
-        "points": torch.cat([own.points for own in queries]),
-        "distances": _padded([own.reading.squared_distances[0] for own in queries], _FAR),
-        "neighbours": _padded([own.neighbours[0] for own in queries]),
-        "values": _padded([pad(own.values[0], (0, labels - own.values.shape[2])) for own in queries]),
+        "keys": torch.cat([query.keys for query in queries]),
+        "points": torch.cat([query.points for query in queries]),
+        "distances": _padded([query.reading.squared_distances[0] for query in queries], _PADDING_DISTANCE),
+        "neighbours": _padded([query.neighbours[0] for query in queries]),
+        "values": _padded([pad(query.values[0], (0, labels - query.values.shape[2])) for query in queries]),
     }
 
 
 def unstack(kind: Kind, stacked: Stacked) -> tuple[TaskState, Queries]:
-    """What `score` takes. Rows of different memories mean nothing together, so the reading has none."""
+    """The arguments of `score`. The neighbours come from different memories, so their row numbers are left out."""
     reading = Neighbours(torch.empty(0), stacked["distances"])
     queries = Queries((), stacked["keys"], stacked["points"], reading, stacked["neighbours"], stacked["values"])
     return TaskState(kind, weights=stacked), queries

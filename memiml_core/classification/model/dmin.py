@@ -37,7 +37,7 @@ class Routing(nn.Module):
         if size % capsules:
             raise ValueError(f"{capsules} capsules do not divide keys of size {size}.")
         self.capsules, self.iterations = capsules, iterations
-        # Every W_j at once. It starts as a slicing that makes each capsule about 1 long.
+        # Every W_j, stacked. At first each capsule is one slice of the input, scaled to a length of about 1.
         self.weight = nn.Parameter(torch.eye(size) * capsules**0.5)
         self.bias = nn.Parameter(torch.zeros(size))
 
@@ -79,7 +79,7 @@ class DminTheta(nn.Module):
 class Dmin(LabellerNetwork):
     """One departure: the memory module's output is added to the support vector instead of replacing it.
 
-    Its output lies in the span of W_base. The paper's encoder learns to live with that; a frozen one
+    Its output lies in the span of W_base. The paper's encoder is trained to suit that; a frozen one
     would lose whatever separates unseen classes.
     """
 
@@ -102,7 +102,7 @@ class Dmin(LabellerNetwork):
                 yield None
             vectors = normalize(vectors + self.theta.memory_share * torch.cat(recalled))
         classes = [vectors[members > 0][:_MOST_SHOTS] for members in support.targets[rows].T]
-        present = pad_sequence([own.new_ones(len(own)) for own in classes], batch_first=True)
+        present = pad_sequence([members.new_ones(len(members)) for members in classes], batch_first=True)
         return Adapted({"supports": pad_sequence(classes, batch_first=True), "present": present})
 
     def score(self, state: TaskState, queries: Queries) -> Tensor:

@@ -1,4 +1,4 @@
-"""The default classifier's scoring as a graph. For one query, calling torch's operations costs more than they do."""
+"""The default classifier's scoring as an ONNX graph. For one query, torch's call overhead exceeds the arithmetic."""
 
 import logging
 from collections.abc import Callable, Sequence

@@ -26,14 +26,14 @@ _ORDINAL_SIZE = 8
 _ORDINAL_GAIN = 4.0
 _HEAD_RATE = 7.0
 _HIGHEST_BETA = 0.7
-"""Left free, β overfits the meta-training tasks and drops V̂ where unseen ones gain from it."""
+"""Without a cap, β overfits the meta-training tasks and ignores V̂, which helps on unseen ones."""
 SCORING_WEIGHTS = ("head", "shift_centre", "ordinal_centroids", "difficulty", "value_rows", "value_bias")
 _SAME, _ALMOST_SAME = 0.004, 0.15
 """Squared distances within which a stored example decides the answer by itself."""
 
 
 class ClassifierTheta(nn.Module):
-    """Pairs of scalars hold one value for tasks with one label a text, and one for tasks with several."""
+    """θ. A parameter of length 2 has one value for single-label tasks, and one for multi-label ones."""
 
     def __init__(self, keys: KeyNetwork, config: ClassifierConfig) -> None:
         super().__init__()
@@ -45,7 +45,7 @@ class ClassifierTheta(nn.Module):
         self.log_rate = nn.Parameter(torch.full((2,), math.log(_HEAD_RATE * config.inner_loop.rate)))
         self.threshold = nn.Parameter(torch.tensor(0.4))
         self.ordinal_projection = nn.Linear(key_size, _ORDINAL_SIZE, bias=False)
-        """Axes on which plain distance counts. A cosine cannot find a label that lies between two others."""
+        """Axes along which Euclidean distance is used. A cosine cannot find a label that lies between two others."""
         self.class_prior = two_layers(key_size, 32, 1)
         """How common a label tends to be, from where its examples lie: a support set does not tell."""
         self.gate = two_layers(DIFFICULTY_SIZE + 3, 64, 4)
@@ -55,14 +55,14 @@ class ClassifierTheta(nn.Module):
         shifts: Tensor = self.adapter(keys * keys.shape[1] ** 0.5) / keys.shape[1] ** 0.5
         return shifts
 
-    def measure(self, keys: Tensor) -> Tensor:
-        readings: Tensor = _ORDINAL_GAIN * self.ordinal_projection(keys)
-        return readings
+    def ordinal_coordinates(self, keys: Tensor) -> Tensor:
+        coordinates: Tensor = _ORDINAL_GAIN * self.ordinal_projection(keys)
+        return coordinates
 
     def features(self, points: Tensor, shifts: Tensor) -> Tensor:
         return pad(normalize(points * self.log_gains.exp() + shifts, eps=1e-3), (0, 1), value=_BIAS_FEATURE)
 
-    def first_head(self, features: Tensor, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
+    def initial_head(self, features: Tensor, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
         """Where the inner loop starts: each label's row is its class mean, so labels need no fixed order."""
         scale = self.log_scale[int(multilabel)].exp()
         rows = scale * normalize(class_means(features[:, :-1], targets), eps=1e-3)
@@ -92,12 +92,12 @@ class MemimlClassifier(LabellerNetwork):
         multilabel, targets = support.kind == "multilabel", support.targets[rows]
         shifts = self.theta.shifts(support.keys)
         shift_centre = class_means(shifts[rows], targets).mean(0) * (not multilabel)
-        every = self.theta.features(points, shifts - shift_centre)
-        features, counts = every[rows], targets.sum(0).clamp(min=1)
-        head = self.theta.first_head(features, support.keys[rows], targets, multilabel)
+        all_features = self.theta.features(points, shifts - shift_centre)
+        features, counts = all_features[rows], targets.sum(0).clamp(min=1)
+        head = self.theta.initial_head(features, support.keys[rows], targets, multilabel)
         rate = self.theta.log_rate[int(multilabel)].exp()
         if multilabel:
-            # A row's curvature grows with the examples that it fires on, rightly or not.
+            # The loss's curvature grows with a label's true and predicted positives, so its step shrinks with them.
             rate = rate / (counts + (features @ head.T).sigmoid().sum(0).detach())[:, None]
 
         def loss(head: Tensor) -> Tensor:
@@ -107,13 +107,13 @@ class MemimlClassifier(LabellerNetwork):
             return cross_entropy(features @ head.T, targets / counts, reduction="sum")
 
         head = yield from descend(loss, head, rate, self.config.inner_loop.steps, second_order)
-        errors = (link(every @ head.T, support.kind) - support.targets).abs().amax(1).detach()
+        errors = (link(all_features @ head.T, support.kind) - support.targets).abs().amax(1).detach()
         weights = {"head": head, "shift_centre": shift_centre}
-        weights["ordinal_centroids"] = class_means(self.theta.measure(support.keys[rows]), targets)
+        weights["ordinal_centroids"] = class_means(self.theta.ordinal_coordinates(support.keys[rows]), targets)
         # The metric was fitted to these labels, so under it any support would look easy.
-        plain = metric._replace(axes=metric.axes[:0])(support.keys[rows])
-        signs = difficulty(plain, targets, errors[rows], multilabel)
-        weights["difficulty"] = torch.cat([signs, metric.scales[-1:]]).detach()
+        unwhitened = metric._replace(axes=metric.axes[:0])(support.keys[rows])
+        statistics = difficulty(unwhitened, targets, errors[rows], multilabel)
+        weights["difficulty"] = torch.cat([statistics, metric.scales[-1:]]).detach()
         return Adapted(weights | self.omega.task_rows(points[rows], targets, support.kind), errors)
 
     @torch.inference_mode()
@@ -135,28 +135,29 @@ class MemimlClassifier(LabellerNetwork):
         """The weights are one task's, or have a row for each query."""
         weights, distances = state.weights, queries.reading.squared_distances
         features = self.theta.features(queries.points, self.theta.shifts(queries.keys) - weights["shift_centre"])
-        shares = self.omega.neighbour_weights(queries.reading)
-        closeness = torch.stack([1 - distances[:, 0] / 2, shares[:, 0]], dim=1)
+        neighbour_weights = self.omega.neighbour_weights(queries.reading)
+        closeness = torch.stack([1 - distances[:, 0] / 2, neighbour_weights[:, 0]], dim=1)
         gate = self.theta.gate(torch.cat([weights["difficulty"].expand(features.shape[0], -1), closeness], dim=1))
-        head_weight, ruler_weight, value_sharpness = gate[:, :3].exp().split(1, 1)
+        head_weight, ordinal_weight, value_sharpness = gate[:, :3].exp().split(1, 1)
         absent = weights.get(ABSENT, 0.0)
         logits = head_weight * (features[:, None] @ weights["head"].transpose(-2, -1))[:, 0] + absent
         if state.kind == "classification":
-            gaps = self.theta.measure(queries.keys)[:, None] - weights["ordinal_centroids"]
-            logits = logits - ruler_weight * gaps.square().sum(2)
+            gaps = self.theta.ordinal_coordinates(queries.keys)[:, None] - weights["ordinal_centroids"]
+            logits = logits - ordinal_weight * gaps.square().sum(2)
         base = link(logits, state.kind)
         if self.config.beta == 1:
             return base
         imitated = self.omega.locally(state, queries).clamp(1e-7, 1 - 1e-7)
         value_logits = imitated.logit() if state.kind == "multilabel" else imitated.log()
         beta = _HIGHEST_BETA * gate[:, 3:].sigmoid() if self.config.beta is None else self.config.beta
-        return _as_taught(torch.lerp(link(value_sharpness * value_logits + absent, state.kind), base, beta), queries)
+        interpolated = torch.lerp(link(value_sharpness * value_logits + absent, state.kind), base, beta)
+        return _blend_with_duplicates(interpolated, queries)
 
 
-def _as_taught(probabilities: Tensor, queries: Queries) -> Tensor:
-    """A text that was taught, or one worded almost like it, gets the label that it was given."""
+def _blend_with_duplicates(probabilities: Tensor, queries: Queries) -> Tensor:
+    """Moves the prediction for a copy or near-copy of a stored example towards that example's label."""
     distances = queries.reading.squared_distances
-    # The second term lets the very text outvote a crowd of near-duplicates that have another label.
+    # The second term lets an exact match outweigh many near-duplicates that have another label.
     votes = (-8 * distances / _ALMOST_SAME + 8 * (-((distances / _SAME) ** 2)).exp()).softmax(1)
-    share = 0.98 * (-((distances[:, :1] / _ALMOST_SAME) ** 2)).exp()
-    return torch.lerp(probabilities, (votes[:, None] @ queries.values)[:, 0], share)
+    duplicate_weight = 0.98 * (-((distances[:, :1] / _ALMOST_SAME) ** 2)).exp()
+    return torch.lerp(probabilities, (votes[:, None] @ queries.values)[:, 0], duplicate_weight)

@@ -23,6 +23,7 @@ class Queries(NamedTuple):
     points: Tensor
     """The keys under the task's metric."""
     reading: Neighbours
+    """The rows and distances of the memory slots nearest to each query."""
     neighbours: Tensor
     """The points of the slots read, [Q, N, d]"""
     values: Tensor
@@ -32,13 +33,13 @@ class Queries(NamedTuple):
     def of(cls, state: TaskState, texts: Sequence[str], keys: Tensor, neighbours: int) -> "Queries":
         assert state.memory
         points = TaskMetric.of(state.weights)(keys)
-        return cls._reading(state.memory, state.memory.read(points, neighbours), texts, keys, points)
+        return cls._from_neighbours(state.memory, state.memory.read(points, neighbours), texts, keys, points)
 
-    def with_reading(self, memory: Memory, reading: Neighbours) -> "Queries":
-        return self._reading(memory, reading, *self[:3])
+    def with_neighbours(self, memory: Memory, reading: Neighbours) -> "Queries":
+        return self._from_neighbours(memory, reading, *self[:3])
 
     @classmethod
-    def _reading(
+    def _from_neighbours(
         cls, memory: Memory, reading: Neighbours, texts: Sequence[str], keys: Tensor, points: Tensor
     ) -> "Queries":
         return cls(
@@ -78,7 +79,7 @@ class LabellerNetwork(nn.Module, ABC):
 
     def fit(self, support: Support, second_order: bool = False) -> Steps[TaskState]:
         config, capacity = self.config, self.config.memory.capacity
-        rows = support.fair_share(config.inner_loop.budget)
+        rows = support.balanced_rows(config.inner_loop.budget)
         multilabel = support.kind == "multilabel"
         prior = config.whitening_prior if config.whitening else None
         keys, targets = support.keys[rows], support.targets[rows]

@@ -41,7 +41,7 @@ def test_it_learns_a_task(model):
 def test_swapping_the_label_names_swaps_the_scores(model):
     plain = scores(model, model.adapt(reviews(10, labels=("a", "b"))))
     swapped = scores(model, model.adapt(reviews(10, labels=("b", "a"))))
-    assert_close(plain, [{"a": own["b"], "b": own["a"]} for own in swapped])
+    assert_close(plain, [{"a": row["b"], "b": row["a"]} for row in swapped])
 
 
 @given(seed=st.integers(0, 99))

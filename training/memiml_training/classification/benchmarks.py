@@ -16,7 +16,11 @@ _VALID_DOMAINS = ("video", "software")
 def draw_support(rows: Sequence[Row], shots: int, seed: int) -> list[Row]:
     rng = random.Random(seed)
     texts = Task.from_rows("", rows).texts
-    return [(text, label) for label, own in texts.items() for text in rng.sample(own, min(shots, len(own)))]
+    return [
+        (text, label)
+        for label, label_texts in texts.items()
+        for text in rng.sample(label_texts, min(shots, len(label_texts)))
+    ]
 
 
 def arsc(data: Path, split: Split) -> list[BenchmarkTask]:
@@ -38,7 +42,7 @@ def banking(shots: int, data: Path, split: Split) -> list[BenchmarkTask]:
 
 
 def banking_broad(data: Path, split: Split) -> list[BenchmarkTask]:
-    """The 77 intents dealt at random into 6 queues, as a helpdesk has them."""
+    """The 77 intents split at random into 6 queues, as a helpdesk has them."""
     (task,) = banking(10, data, split)
     tasks = []
     for seed in range(3):
@@ -65,7 +69,9 @@ def unseen_classes(name: str, ways: int, shots: int, data: Path, split: Split) -
     """Episodes over classes that no model was trained on, with five queries a class."""
     if name == "huffpost":
         rows = [
-            (t, x) for x, own in short_texts.huffpost_task(data / "huffpost", split).texts.items() for t in own[:200]
+            (t, x)
+            for x, headlines in short_texts.huffpost_task(data / "huffpost", split).texts.items()
+            for t in headlines[:200]
         ]
     else:
         rows = short_texts.intent_rows(data / "intents" / "BANKING77" / split)
@@ -73,9 +79,9 @@ def unseen_classes(name: str, ways: int, shots: int, data: Path, split: Split) -
     tasks = []
     for _ in range(_EPISODES):
         drawn = {label: rng.sample(texts[label], shots + 5) for label in rng.sample(list(texts), min(ways, len(texts)))}
-        support = [(text, label) for label, own in drawn.items() for text in own[:shots]]
+        support = [(text, label) for label, sample in drawn.items() for text in sample[:shots]]
         tasks.append(
-            BenchmarkTask("", support, [(text, label) for label, own in drawn.items() for text in own[shots:]])
+            BenchmarkTask("", support, [(text, label) for label, sample in drawn.items() for text in sample[shots:]])
         )
     return tasks
 

@@ -44,19 +44,18 @@ class Outcome(NamedTuple):
     reconstruction: Tensor
     """L^rec, which trains ω."""
     accuracy: float
-    """For several labels a text, micro-averaged F1."""
+    """For a multi-label task, micro-averaged F1."""
 
 
 def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Outcome:
     slots = [Slot("", text, labels) for text, labels in episode.support.items()]
     support = Support.of(episode.kind, slots, keys[episode.support])
     state = steps.run(network.fit(support, second_order))  # Lines 6, 7 and 9.
-    queries = Queries.of(
-        state, list(episode.queries), keys[episode.queries], network.config.memory.neighbours
-    )  # 11, 12.
+    neighbours = network.config.memory.neighbours
+    queries = Queries.of(state, list(episode.queries), keys[episode.queries], neighbours)  # Lines 11 and 12.
     probabilities = network.score(state, queries)  # Lines 13 to 15.
     targets = multi_hot(list(episode.queries.values()), state.labels).to(probabilities)
-    shares = targets @ targets.new_tensor([episode.shares.get(label, 1.0) for label in state.labels])
+    query_weights = targets @ targets.new_tensor([episode.label_weights.get(label, 1.0) for label in state.labels])
 
     def loss(predicted: Tensor, weights: Tensor) -> Tensor:
         if episode.kind == "multilabel":
@@ -65,11 +64,11 @@ def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, seco
 
     reconstruction = probabilities.new_zeros(())
     if isinstance(network, MemimlClassifier | FineTunedClassifier):
-        # Line 8. ω's output rows are the support's class means, so it is judged on the task's other pairs.
-        reconstruction = loss(network.omega.globally(state, queries.points), torch.ones_like(shares))
+        # Line 8. ω's output rows are the support's class means, so its loss is measured on the queries.
+        reconstruction = loss(network.omega.globally(state, queries.points), torch.ones_like(query_weights))
     if episode.kind == "multilabel":
         chosen = probabilities >= 0.5
         accuracy = 2 * (chosen * targets).sum() / (chosen.sum() + targets.sum()).clamp(min=1)
     else:
-        accuracy = targets.gather(1, probabilities.argmax(1, keepdim=True))[:, 0] @ shares / shares.sum()
-    return Outcome(loss(probabilities, shares), reconstruction, accuracy.item())
+        accuracy = targets.gather(1, probabilities.argmax(1, keepdim=True))[:, 0] @ query_weights / query_weights.sum()
+    return Outcome(loss(probabilities, query_weights), reconstruction, accuracy.item())

@@ -18,7 +18,7 @@ class Episode:
     kind: Kind
     support: Sample
     queries: Sample
-    shares: dict[str, float]
+    label_weights: dict[str, float]
     """How much each label's queries count in the loss."""
 
 
@@ -31,14 +31,14 @@ class TaskSet:
         rng = random.Random(0)
         for task in tasks:
             texts = {
-                label: rng.sample(own, min(len(own), per_label or len(own)))
-                for label, own in task.texts.items()
-                if len(own) > source.shots[0]
+                label: rng.sample(label_texts, min(len(label_texts), per_label or len(label_texts)))
+                for label, label_texts in task.texts.items()
+                if len(label_texts) > source.shots[0]
             }
             if len(texts) >= 2:
                 self._tasks.append((Task(task.name, texts), task))
-            for label, own in task.texts.items() if source.multilabel else ():
-                for text in own:
+            for label, label_texts in task.texts.items() if source.multilabel else ():
+                for text in label_texts:
                     self._labels_of[task.name, text].add(label)
 
     @property
@@ -46,12 +46,12 @@ class TaskSet:
         return [kept for kept, _ in self._tasks]
 
     def texts(self) -> list[str]:
-        return [text for task in self.tasks for own in task.texts.values() for text in own]
+        return [text for task in self.tasks for label_texts in task.texts.values() for text in label_texts]
 
     def episode(self, rng: random.Random, queries: int) -> Episode:
         """A support set of the source's shape, and about `queries` other texts, as many of each label."""
         source = self.source
-        ((task, whole),) = rng.choices(self._tasks, [len(task) for task in self.tasks])
+        ((task, full_task),) = rng.choices(self._tasks, [len(task) for task in self.tasks])
         ways = min(len(task.texts), _log_uniform(rng, *source.ways))
         shots = _log_uniform(rng, *source.shots)
         uneven = bool(source.uneven) and rng.random() < source.uneven
@@ -59,30 +59,34 @@ class TaskSet:
         support: Sample = {}
         held_out: Sample = {}
         for label in labels:
-            own = _log_uniform(rng, 1, 2 * shots) if uneven else shots
-            drawn = rng.sample(task.texts[label], min(len(task.texts[label]), own + -(-queries // ways)))
-            cut = min(own, len(drawn) - (queries > 0))
+            label_shots = _log_uniform(rng, 1, 2 * shots) if uneven else shots
+            drawn = rng.sample(task.texts[label], min(len(task.texts[label]), label_shots + -(-queries // ways)))
+            cut = min(label_shots, len(drawn) - (queries > 0))
             support |= dict.fromkeys(drawn[:cut], (label,))
             held_out |= dict.fromkeys(drawn[cut:], (label,))
         if source.multilabel:
-            return self._with_every_label(rng, task, labels, support, held_out)
+            return self._multilabel_episode(rng, task, labels, support, held_out)
         if source.broad:
             count = rng.randint(2, max(2, min(8, ways // 3)))
             merged: Sample = {label: (str(number % count),) for number, label in enumerate(labels)}
-            support, held_out = ({text: merged[own[0]] for text, own in s.items()} for s in (support, held_out))
-        shares = {label: len(whole.texts[label]) ** source.natural for label in labels}
-        return Episode("classification", support, {t: x for t, x in held_out.items() if t not in support}, shares)
+            support, held_out = (
+                {text: merged[text_labels[0]] for text, text_labels in s.items()} for s in (support, held_out)
+            )
+        label_weights = {label: len(full_task.texts[label]) ** source.natural for label in labels}
+        return Episode(
+            "classification", support, {t: x for t, x in held_out.items() if t not in support}, label_weights
+        )
 
-    def _with_every_label(
+    def _multilabel_episode(
         self, rng: random.Random, task: Task, labels: list[str], support: Sample, queries: Sample
     ) -> Episode:
-        """Adds texts from outside the episode's labels, which should get none of them."""
-        everything = list(task.texts.values())
+        """Gives each text all of its labels among `labels`, and adds random texts, which may have none of them."""
+        texts_by_label = list(task.texts.values())
         taught = [
             *support,
-            *(rng.choice(rng.choice(everything)) for _ in range(rng.choice([0, len(support) // 4]))),
+            *(rng.choice(rng.choice(texts_by_label)) for _ in range(rng.choice([0, len(support) // 4]))),
         ]
-        asked = [*queries, *(rng.choice(rng.choice(everything)) for _ in range(len(queries) // 4))]
+        asked = [*queries, *(rng.choice(rng.choice(texts_by_label)) for _ in range(len(queries) // 4))]
         support = {text: tuple(sorted(self._labels_of[task.name, text].intersection(labels))) for text in taught}
         queries = {
             text: tuple(self._labels_of[task.name, text].intersection(labels)) for text in asked if text not in support

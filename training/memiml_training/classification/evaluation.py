@@ -38,20 +38,20 @@ def score_tasks(learner: ClassificationLearner, tasks: Sequence[BenchmarkTask]) 
     accuracies, by_label, right = [], [], []
     predictions: list[LabelPrediction] = []
     for task in track(tasks, "tasks"):
-        own = answers(learner, task.support, [text for text, _ in task.queries])
+        task_predictions = answers(learner, task.support, [text for text, _ in task.queries])
         truths = [label for _, label in task.queries]
-        right += [prediction.label == truth for prediction, truth in zip(own, truths, strict=True)]
-        accuracies.append(fmean(right[-len(own) :]))
-        by_label.append(recalls(truths, [prediction.label for prediction in own]))
-        predictions += own
+        right += [prediction.label == truth for prediction, truth in zip(task_predictions, truths, strict=True)]
+        accuracies.append(fmean(right[-len(task_predictions) :]))
+        by_label.append(recalls(truths, [prediction.label for prediction in task_predictions]))
+        predictions += task_predictions
     figures = {
         "accuracy": 100 * fmean(accuracies),
-        "balanced": 100 * fmean(fmean(own.values()) for own in by_label),
+        "balanced": 100 * fmean(fmean(recall.values()) for recall in by_label),
         "ECE": calibration_error([prediction.confidence for prediction in predictions], right),
         "abstains": 100 * fmean(prediction.abstain for prediction in predictions),
     }
-    if all(own.keys() == {"negative", "positive"} for own in by_label):
-        figures |= {f"{label} recall": 100 * fmean(own[label] for own in by_label) for label in by_label[0]}
+    if all(recall.keys() == {"negative", "positive"} for recall in by_label):
+        figures |= {f"{label} recall": 100 * fmean(recall[label] for recall in by_label) for label in by_label[0]}
     return figures
 
 
@@ -69,11 +69,13 @@ def _swapped(learner: ClassificationLearner, data: Path, split: Split) -> Figure
 
 
 def _out_of_scope(learner: ClassificationLearner, data: Path, split: Split) -> Figures:
-    """CLINC150's out-of-scope requests against a 10-shot BANKING77 task's own."""
+    """CLINC150's out-of-scope requests against a 10-shot BANKING77 task's queries."""
     (task,) = banking(10, data, split)
     parts = ["test"] if split == "test" else ["train", "valid"]
-    strange = [text for part in parts for text, _ in short_texts.intent_rows(data / "intents/CLINC150/oos" / part)]
-    inside, outside = (answers(learner, task.support, texts) for texts in ([text for text, _ in task.queries], strange))
+    out_of_scope = [text for part in parts for text, _ in short_texts.intent_rows(data / "intents/CLINC150/oos" / part)]
+    inside, outside = (
+        answers(learner, task.support, texts) for texts in ([text for text, _ in task.queries], out_of_scope)
+    )
     return {
         "AUROC": auroc([p.familiarity for p in inside], [p.familiarity for p in outside]),
         "AUROC by confidence": auroc([p.confidence for p in inside], [p.confidence for p in outside]),
@@ -91,18 +93,18 @@ def _multilabel(learner: ClassificationLearner, data: Path, split: Split) -> Fig
     )
     random.Random(0).shuffle(pool)
     names = sorted(set().union(*(labels for _, labels in pool)))
-    support = {text: own for name in names for text, own in [row for row in pool if name in row[1]][:20]}
+    support = {text: labels for name in names for text, labels in [row for row in pool if name in row[1]][:20]}
     support |= dict([row for row in pool if not row[1]][:100])
-    state = learner.adapt({"text": text, "labels": sorted(own)} for text, own in support.items())
+    state = learner.adapt({"text": text, "labels": sorted(labels)} for text, labels in support.items())
     predictions = learner.predict(state, [text for text, _ in asked])
-    pairs = [(own, set(p.labels or ())) for (_, own), p in zip(asked, predictions, strict=True)]
+    pairs = [(truth, set(p.labels or ())) for (_, truth), p in zip(asked, predictions, strict=True)]
 
     def f1(labels: set[str]) -> float:
-        both = sum(len(own & got & labels) for own, got in pairs)
-        return 200 * both / max(1, sum(len(own & labels) + len(got & labels) for own, got in pairs))
+        both = sum(len(truth & predicted & labels) for truth, predicted in pairs)
+        return 200 * both / max(1, sum(len(truth & labels) + len(predicted & labels) for truth, predicted in pairs))
 
     return {
         "micro F1": f1(set(names)),
         "macro F1": fmean(f1({name}) for name in names),
-        "neutral gets none": 100 * fmean(not got for own, got in pairs if not own),
+        "neutral gets none": 100 * fmean(not predicted for truth, predicted in pairs if not truth),
     }

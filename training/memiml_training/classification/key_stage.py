@@ -26,7 +26,7 @@ Objective = Callable[[random.Random, Sequence[Tokens], Tensor], Tensor]
 """The loss of some texts, given their labels as rows of ones and zeros."""
 
 _ANCHORED_TOKENS = 400
-"""How much of each episode the pretrained encoder reads too."""
+"""How many of each episode's tokens the pretrained encoder also reads, to measure the embeddings' drift."""
 
 
 def tune_keys(run: Run, network: KeyNetwork, corpus: Corpus, schedule: KeySchedule, centre: bool) -> None:
@@ -37,7 +37,7 @@ def tune_keys(run: Run, network: KeyNetwork, corpus: Corpus, schedule: KeySchedu
         return ids if len(ids) <= schedule.max_tokens else ids[:half] + ids[-half:]
 
     def targets(sample: Sample, episode: Episode) -> Tensor:
-        labels = sorted({label for own in episode.support.values() for label in own})
+        labels = sorted({label for text_labels in episode.support.values() for label in text_labels})
         return multi_hot(list(sample.values()), labels).to(run.device)
 
     def loss(_: int, rng: random.Random) -> Tensor:
@@ -54,7 +54,7 @@ def tune_keys(run: Run, network: KeyNetwork, corpus: Corpus, schedule: KeySchedu
             guesses = (queries @ normalize(targets(episode.support, episode).T @ support).T).argmax(1, keepdim=True)
             return targets(episode.queries, episode).gather(1, guesses).mean().item()
 
-        return {name: fmean(map(accuracy, own)) for name, own in corpus.validation_episodes(100).items()}
+        return {name: fmean(map(accuracy, episodes)) for name, episodes in corpus.validation_episodes(100).items()}
 
     rng = random.Random(run.seed)
     if centre:
@@ -86,17 +86,22 @@ def _prototypes(run: Run, network: KeyNetwork, schedule: KeySchedule) -> Objecti
 
 
 def _masked_words(run: Run, network: KeyNetwork) -> Objective:
-    """Appendix B.2's masked-LM tuning, through BERT's own frozen word predictor."""
+    """Appendix B.2's masked-LM tuning, through BERT's frozen word predictor."""
     predictor = fetch(AutoModelForMaskedLM, network.config.backbone, use_safetensors=True).cls
     predictor.requires_grad_(False).to(run.device)
     mask = network.tokenizer.pretrained.mask_token_id
 
     def loss(rng: random.Random, inputs: Sequence[Tokens], _: Tensor) -> Tensor:
-        hidden = [rng.sample(range(1, len(ids) - 1), -(-(len(ids) - 2) * 15 // 100)) for ids in inputs]
-        masked = [[mask if i in own else t for i, t in enumerate(ids)] for ids, own in zip(inputs, hidden, strict=True)]
-        words = [ids[i] for ids, own in zip(inputs, hidden, strict=True) for i in own]
+        masked_positions = [rng.sample(range(1, len(ids) - 1), -(-(len(ids) - 2) * 15 // 100)) for ids in inputs]
+        masked = [
+            [mask if i in positions else t for i, t in enumerate(ids)]
+            for ids, positions in zip(inputs, masked_positions, strict=True)
+        ]
+        words = [ids[i] for ids, positions in zip(inputs, masked_positions, strict=True) for i in positions]
         with run.autocast():
-            logits = predictor(torch.cat([s[own] for s, own in zip(network.states(masked), hidden, strict=True)]))
+            logits = predictor(
+                torch.cat([s[positions] for s, positions in zip(network.states(masked), masked_positions, strict=True)])
+            )
         return cross_entropy(logits.float(), torch.tensor(words, device=run.device))
 
     return loss

@@ -55,7 +55,7 @@ class ClassifierTrainer:
             self._learn_base_classes(run, network, self.recipe.supervised)
         weights = trainable(**{name: part for name, part in parts_of(network).items() if name != "keys"})
 
-        def boost(name: str) -> float:
+        def rate_multiplier(name: str) -> float:
             if name.startswith("omega"):
                 return schedule.omega_rate / schedule.rate
             is_scalar = (weights[name].numel() <= 2 and "rate" not in name) or ("gate." in name and "axes" not in name)
@@ -65,15 +65,18 @@ class ClassifierTrainer:
             outcome = run_episode(network, self.keys, self.corpus.episode(rng, schedule.queries), schedule.second_order)
             return outcome.loss + outcome.reconstruction
 
-        run.stage("meta", schedule, weights, loss, validate or (lambda: self.validate(network)), boost)
+        run.stage("meta", schedule, weights, loss, validate or (lambda: self.validate(network)), rate_multiplier)
 
     def validate(self, network: LabellerNetwork) -> Figures:
         episodes = self.corpus.validation_episodes(self.recipe.meta.validation_episodes)
         outcomes = {
-            name: [run_episode(network, self.keys, episode) for episode in own] for name, own in episodes.items()
+            name: [run_episode(network, self.keys, episode) for episode in source_episodes]
+            for name, source_episodes in episodes.items()
         }
-        figures = {name: fmean(outcome.accuracy for outcome in own) for name, own in outcomes.items()}
-        losses = [outcome.loss.item() for own in outcomes.values() for outcome in own]
+        figures = {
+            name: fmean(outcome.accuracy for outcome in source_outcomes) for name, source_outcomes in outcomes.items()
+        }
+        losses = [outcome.loss.item() for source_outcomes in outcomes.values() for outcome in source_outcomes]
         return figures | ({"validation loss": fmean(losses)} if losses else {})
 
     def _learn_base_classes(self, run: Run, network: Dmin, schedule: Schedule) -> None:

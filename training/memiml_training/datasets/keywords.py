@@ -1,6 +1,6 @@
 """Tasks made from any texts, whose labels are words that the texts contain.
 
-Stage one has met every real label, so its readout looks better on them than it will on a user's labels.
+Stage one trains on every real label, so its readout looks better on them than it will on a user's labels.
 These labels are new to it. They teach θ when to trust the readout.
 """
 
@@ -20,11 +20,11 @@ def keyword_splits(splits: Splits) -> Splits:
 
 
 def _keyword_task(tasks: Sequence[Task]) -> Task:
-    """Each text goes to one of the commonest words that are rare enough to say what it is about."""
-    texts = sorted({text for task in tasks for own in task.texts.values() for text in own})
+    """Labels each text that holds exactly one keyword. Keywords are the commonest words below a frequency cap."""
+    texts = sorted({text for task in tasks for label_texts in task.texts.values() for text in label_texts})
     words = {text: sorted(set(re.findall(r"[a-z]{5,}", text.lower()))) for text in texts}
-    counts = Counter(word for own in words.values() for word in own)
+    counts = Counter(word for text_words in words.values() for word in text_words)
     most = max(_COMMONEST_SHARE * len(texts), 2 * _FEWEST_TEXTS)
     keywords = set([word for word, count in counts.most_common() if _FEWEST_TEXTS <= count <= most][:_KEYWORDS])
-    found = {text: keywords.intersection(own) for text, own in words.items()}
-    return Task.from_rows("keywords", [(text, min(own)) for text, own in found.items() if len(own) == 1])
+    found = {text: keywords.intersection(text_words) for text, text_words in words.items()}
+    return Task.from_rows("keywords", [(text, min(matches)) for text, matches in found.items() if len(matches) == 1])

@@ -56,7 +56,9 @@ def read_fdu_mtl(folder: Path, held_out: Collection[str]) -> Splits:
 def read_fdu_domains(folder: Path, held_out: Collection[str]) -> Splits:
     """Reviews labelled by product type. Half of each type are negative, so sentiment is at its most distracting."""
     tasks = read_fdu_mtl(folder, held_out).train
-    return Splits([Task("domains", {task.name: [t for own in task.texts.values() for t in own] for task in tasks})], [])
+    return Splits(
+        [Task("domains", {task.name: [t for texts in task.texts.values() for t in texts] for task in tasks})], []
+    )
 
 
 def _targets(folder: Path) -> list[str]:

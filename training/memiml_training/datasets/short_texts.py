@@ -21,7 +21,7 @@ def read_intents(folder: Path) -> Splits:
 
     def tasks(split: str) -> list[Task]:
         rows = intent_rows(folder / split)
-        within = [Task.from_rows(name, [r for r in rows if r[1] in own]) for name, own in domains.items()]
+        within = [Task.from_rows(name, [r for r in rows if r[1] in intents]) for name, intents in domains.items()]
         return [Task.from_rows(folder.name, rows), *within]
 
     return Splits(tasks("train"), tasks("valid"))
@@ -66,7 +66,9 @@ def read_goemotions(folder: Path, multilabel: bool) -> Splits:
 
     def task(split: str) -> Task:
         rows = goemotions_rows(folder, split)
-        return Task.from_rows("goemotions", [(t, x) for t, own in rows for x in own if multilabel or len(own) == 1])
+        return Task.from_rows(
+            "goemotions", [(t, x) for t, emotions in rows for x in emotions if multilabel or len(emotions) == 1]
+        )
 
     return Splits([task("train")], [task("dev")])
 

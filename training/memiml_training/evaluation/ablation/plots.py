@@ -16,8 +16,8 @@ def accuracies(results: Mapping[str, Sequence[Figures]], path: Path) -> None:
     figure, panels = _figure(len(reference[0]), width=1.5, height=1.2 + 0.25 * len(results))
     for panel, benchmark in zip(panels, reference[0], strict=True):
         values = [[figures[benchmark] for figures in runs] for runs in results.values()]
-        gaps = [np.mean(own) - np.mean(values[0]) for own in values]
-        panel.barh(list(results), gaps, xerr=[np.std(own) for own in values])
+        gaps = [np.mean(by_seed) - np.mean(values[0]) for by_seed in values]
+        panel.barh(list(results), gaps, xerr=[np.std(by_seed) for by_seed in values])
         panel.axvline(0, color="black", linewidth=0.5)
         panel.set_title(benchmark, fontsize=8)
     panels[0].invert_yaxis()

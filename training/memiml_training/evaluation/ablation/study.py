@@ -77,11 +77,11 @@ class Study:
         self.results[name].append(figures | {"mean": fmean(figures.values())})
 
     def _update_gap(self, network: LabellerNetwork) -> Figures:
-        """Figure 2: the queries' loss from the head as the inner loop finds it, and from the adapted model."""
+        """Figure 2: the queries' loss with the initial head alone, and with the adapted model."""
         corpus = self.trainer.corpus
         splits = {
             "training": [corpus.episode(random.Random(number), 32) for number in range(60)],
-            "held-out": [episode for own in corpus.validation_episodes(6).values() for episode in own],
+            "held-out": [episode for episodes in corpus.validation_episodes(6).values() for episode in episodes],
         }
         figures = {}
         for moment, settings in {"before": {"inner_loop.steps": 0, "beta": 1}, "after": {}}.items():
@@ -166,5 +166,6 @@ def _summary(runs: Sequence[Figures]) -> dict[str, str]:
     """Means over seeds, with their standard deviations."""
     columns = {name: [figures[name] for figures in runs] for name in runs[0]}
     return {
-        name: f"{fmean(own):.1f}" + (f" ± {stdev(own):.1f}" if len(own) > 1 else "") for name, own in columns.items()
+        name: f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
+        for name, values in columns.items()
     }

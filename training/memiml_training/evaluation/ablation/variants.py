@@ -36,7 +36,7 @@ class EmbeddingPrototypes(Prototypes):
         return (torch.arange(self.keys.size) < self.keys.width).to(keys)
 
 
-class RandomReading(MemimlClassifier):
+class RandomNeighbours(MemimlClassifier):
     """Reads slots at random instead of the nearest."""
 
     def score(self, state: TaskState, queries: Queries) -> Tensor:
@@ -44,7 +44,7 @@ class RandomReading(MemimlClassifier):
         count = queries.reading.rows.shape[1]
         rows = torch.rand(len(queries.points), len(state.memory.slots)).topk(count).indices.to(queries.points.device)
         distances, order = (state.memory.keys[rows] - queries.points[:, None]).square().sum(2).sort(1)
-        return super().score(state, queries.with_reading(state.memory, Neighbours(rows.gather(1, order), distances)))
+        return super().score(state, queries.with_neighbours(state.memory, Neighbours(rows.gather(1, order), distances)))
 
 
 class _MeanOfValues(LabelPredictor):
@@ -78,7 +78,7 @@ MEMIML_VARIANTS = {
     **_PROTOTYPES,
     "Fine-tuning the head, no meta-training": Variant({"beta": 1}, trained=False),
     "MAML": Variant({"beta": 1}),
-    "No similarity search": Variant(network=RandomReading),
+    "No similarity search": Variant(network=RandomNeighbours),
     "No value predictor": Variant(network=NoValuePredictor),
     "No local adaptation": Variant({"imitation.steps": 0}),
 }
