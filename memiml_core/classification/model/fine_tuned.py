@@ -3,21 +3,19 @@
 A task's state is a whole encoder, so this is for comparison with the paper rather than for many tasks.
 """
 
-import threading
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy, normalize
-from torch.nn.utils import parameters_to_vector
 
 from memiml_core.backbones.loading import load_encoder
 from memiml_core.backbones.lora import LoraLinear
 from memiml_core.classification.fitting.label_values import LabelPredictor
 from memiml_core.classification.fitting.support import class_means
 from memiml_core.classification.model.network import Adapted, LabellerNetwork, ProjectedSupport, Queries
+from memiml_core.method.flat_weights import FlatWeights
 from memiml_core.method.inner_loop import AdamDirection, descend
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.runtime.state import TaskState
@@ -32,28 +30,21 @@ class EncoderWeights(nn.Module):
 
     def __init__(self, config: FineTunedConfig) -> None:
         super().__init__()
-        encoder = load_encoder(config.keys.backbone)
-        self.vector = nn.Parameter(parameters_to_vector(encoder.parameters()).detach())
-        self._shapes = {name: weight.shape for name, weight in encoder.named_parameters()}
-        self.encoder = encoder.requires_grad_(False)
-        # `functional_call` swaps tensors on the shared module, so two threads could mix two tasks' weights.
-        self._lock = threading.Lock()
+        self.encoder = load_encoder(config.keys.backbone).requires_grad_(False)
+        names = [name for name, _ in self.encoder.named_parameters()]
+        # Only the plain attention kernel has second derivatives.
+        self._flat = FlatWeights(self.encoder, names, around_calls=lambda: sdpa_kernel(SDPBackend.MATH))
+        self.vector = nn.Parameter(self._flat.vector())
 
     def start_from(self, keys: KeyNetwork) -> None:
         """Takes the key network's tuned weights: Appendix B.2 starts both from the same BERT."""
-        tuned = self._named(self.vector.data)
+        tuned = self._flat.split(self.vector.data)
         for name, layer in keys.encoder.named_modules():
             if isinstance(layer, LoraLinear):
                 tuned[f"{name}.weight"].copy_(layer.merged_weight().detach())
 
     def forward(self, vector: Tensor, **inputs: object) -> object:
-        # Only the plain attention kernel has second derivatives.
-        with self._lock, sdpa_kernel(SDPBackend.MATH):
-            return functional_call(self.encoder, self._named(vector), kwargs=inputs)
-
-    def _named(self, vector: Tensor) -> dict[str, Tensor]:
-        pieces = vector.split([shape.numel() for shape in self._shapes.values()])
-        return {name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)}
+        return self._flat.call(vector, **inputs)
 
 
 class FineTunedClassifier(LabellerNetwork):
