@@ -1,5 +1,6 @@
 """Trains each variant over several seeds on one key network, and tabulates their accuracies."""
 
+import copy
 import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, TypeVar
-from unittest.mock import patch
 
 import torch
 
@@ -70,8 +70,8 @@ class Study:
 
         def accuracy(episode: Episode) -> float:
             capacity = {"memory.capacity": round(ratio * len(episode.support))} if ratio else {}
-            with patch.object(network, "config", _changed(network.config, {**settings, **capacity})):
-                return 100 * run_episode(network, self.trainer.keys, episode).accuracy
+            variant = with_settings(network, {**settings, **capacity})
+            return 100 * run_episode(variant, self.trainer.keys, episode).accuracy
 
         figures = {benchmark: fmean(map(accuracy, episodes)) for benchmark, episodes in self.benchmarks.items()}
         self.results[name].append(figures | {"mean": fmean(figures.values())})
@@ -85,12 +85,11 @@ class Study:
         }
         figures = {}
         for moment, settings in {"before": {"inner_loop.steps": 0, "beta": 1}, "after": {}}.items():
-            with patch.object(network, "config", _changed(network.config, settings)):
-                for split, episodes in splits.items():
-                    if episodes:
-                        figures[f"{split} {moment}"] = fmean(
-                            run_episode(network, self.trainer.keys, e).loss.item() for e in episodes
-                        )
+            variant = with_settings(network, settings)
+            for split, episodes in splits.items():
+                if episodes:
+                    losses = [run_episode(variant, self.trainer.keys, episode).loss.item() for episode in episodes]
+                    figures[f"{split} {moment}"] = fmean(losses)
         return figures
 
 
@@ -153,6 +152,13 @@ def _reference(study: Study, bundle: Bundle) -> LabellerNetwork:
     for part, module in parts_of(network).items():
         bundle.load_into(module, part)
     return network.to(study.run.device)
+
+
+def with_settings(network: LabellerNetwork, settings: Mapping[str, Any]) -> LabellerNetwork:
+    """A network that shares these weights, with changes to the settings that `fit` and `score` read from `config`."""
+    variant = copy.copy(network)
+    variant.config = _changed(network.config, settings)
+    return variant
 
 
 def _changed(config: C, settings: Mapping[str, Any]) -> C:
