@@ -5,14 +5,19 @@ from statistics import fmean
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch.nn.functional import cross_entropy
 
 from memiml_core import load_bundle
+from memiml_core.classification.learner import ClassificationLearner
+from memiml_core.classification.model.network import Queries
 from memiml_core.models import build_network, parts_of
 from memiml_core.runtime.bundle import Bundle, trained_weights
 from memiml_training.classification import trainer
+from memiml_training.classification.episode_loss import run_episode
 from memiml_training.classification.measures import calibration_error
 from memiml_training.datasets.reviews import arsc_test_tasks
 from memiml_training.engine.recipe import SHIPPED_RECIPES, read_recipe
+from memiml_training.evaluation.ablation.study import with_settings
 from support.tiny_data import reviews
 from support.tiny_models import classifier_recipe, fit, train_command
 
@@ -44,7 +49,7 @@ def test_the_service_gives_a_trained_bundle_the_evaluators_answers(api, classifi
 
 
 @pytest.mark.parametrize("name", ["classifier_bundle", "dialogue_bundle", "dmin_bundle"])
-def test_training_moves_every_weight_including_the_lstms(request, name):
+def test_training_moves_every_weight(request, name):
     bundle = Bundle.open(request.getfixturevalue(name))
     for part, module in parts_of(build_network(bundle.manifest.model)).items():
         trained = load_file(bundle.folder / f"{part}.safetensors")
@@ -54,11 +59,11 @@ def test_training_moves_every_weight_including_the_lstms(request, name):
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(backbones, data, classifier_bundle, tmp_path, monkeypatch):
-    played, run_episode = [], trainer.run_episode
+    trained_on = []
 
     def counted(network, keys, episode, second_order=False):
-        played.extend([episode] * second_order)
-        if len(played) == 13 and second_order:
+        trained_on.extend([episode] * second_order)
+        if len(trained_on) == 13 and second_order:
             raise RuntimeError("power cut")
         return run_episode(network, keys, episode, second_order)
 
@@ -66,7 +71,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(backbones, data, classif
     with pytest.raises(RuntimeError, match="power cut"):
         fit(classifier_recipe(backbones), data, tmp_path)
     resumed = fit(classifier_recipe(backbones), data, tmp_path)
-    assert len(played) == 13 + 10  # Of 20 steps, the first 10 had been checkpointed.
+    assert len(trained_on) == 13 + 10  # Of 20 steps, the first 10 had been checkpointed.
     assert checksums(resumed) == checksums(classifier_bundle)
     assert checksums(fit(classifier_recipe(backbones, seed=3), data, tmp_path)) != checksums(classifier_bundle)
 
@@ -87,7 +92,20 @@ def test_the_papers_recipe_trains_and_serves_at_tiny_size(backbones, data, tmp_p
     state = model.adapt(examples)
     theta = model.network.theta.vector
     assert (state.weights["theta"][: len(theta)] != theta).float().mean() > 0.4  # All but the unused embeddings.
-    predictions = model.predict(state, [example["text"] for example in examples])
+    texts = [example["text"] for example in examples]
+    targets = torch.tensor([state.labels.index(example["label"]) for example in examples])
+
+    def base_loss(network):
+        """The loss of θ′ alone. The memory holds these texts, so it would get them right with no inner loop."""
+        adapted = ClassificationLearner(network, "").adapt(examples)
+        queries = Queries.of(adapted, texts, model.keys([model.keys.windows(text)[0] for text in texts]), 1)
+        return cross_entropy(network.score(adapted, queries).log(), targets)
+
+    before, after = (
+        base_loss(with_settings(model.network, {"beta": 1.0, **change})) for change in ({"inner_loop.steps": 0}, {})
+    )
+    assert after < 0.95 * before
+    predictions = model.predict(state, texts)
     assert fmean(p.label == example["label"] for p, example in zip(predictions, examples, strict=True)) >= 0.8
 
 
@@ -96,7 +114,9 @@ def test_shipped_recipes_are_valid_and_never_train_on_a_benchmark(path):
     recipe = read_recipe(path.stem)
     assert recipe.model.name == path.stem
     sources = [source for stage in (recipe.keys, recipe.meta) for source in getattr(stage, "sources", ())]
-    assert not [source for source in sources if source.weight and re.search("BANKING77|sst", source.path)]
+    assert not [
+        source for source in sources if source.weight and re.search("BANKING77|sst", source.path or source.format)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,14 +129,35 @@ def test_a_wrong_recipe_gets_a_clear_error(backbones, data, tmp_path, change, me
     assert (result.exit_code, message in result.output) == (1, True)
 
 
-@pytest.mark.parametrize(("name", "row"), [("classifier_bundle", "No local adaptation"), ("dmin_bundle", "No QIM")])
-def test_ablate_writes_its_table_and_plots(request, data, tmp_path, name, row, monkeypatch):
+def test_a_variant_shares_the_weights_and_leaves_the_network_as_it_was(classifier):
+    variant = with_settings(classifier.network, {"memory.capacity": 5})
+    assert variant.theta is classifier.network.theta
+    assert len(ClassificationLearner(variant, "").adapt(reviews(12)).memory.slots) == 5
+    assert len(classifier.adapt(reviews(12)).memory.slots) == 12
+
+
+@pytest.mark.parametrize(
+    ("name", "ablations"),
+    [
+        (
+            "classifier_bundle",
+            ["No local adaptation", "No similarity search", "MAML", "Store ratio 0.2", "Neighbours 1"],
+        ),
+        ("dmin_bundle", ["No QIM", "No DMM", "DMIN, 1 iteration"]),
+    ],
+)
+def test_ablate_measures_each_variant_and_plots_them(request, data, tmp_path, name, ablations, monkeypatch):
     monkeypatch.setattr("memiml_training.classification.benchmarks._EPISODES", 2)
     folder = request.getfixturevalue(name).parent
     places = "--data", data, "--work", folder / "work", "--output", tmp_path
     result = train_command("ablate", folder / "recipe.toml", *places, "--seeds", 2, "--steps", 2, "--precision", "fp32")
     assert result.exit_code == 0, result.output
     (table,) = tmp_path.glob("*.md")
-    assert re.search(rf"\| {row} +\| [\d.]+ ± [\d.]+", table.read_text())
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table.read_text().splitlines()[2:]]
+    accuracies = {variant: [float(cell.partition(" ± ")[0]) for cell in cells] for variant, *cells in rows}
+    assert all(" ± " in cell for _, *cells in rows for cell in cells)
+    assert min(fmean(row) for row in accuracies.values()) > 70  # Chance is at most 50.
+    full_model = next(iter(accuracies.values()))
+    assert [variant for variant in ablations if accuracies[variant] == full_model] == []
     assert table.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "update-gap.png").exists() == (name == "classifier_bundle")

@@ -8,8 +8,11 @@ from torch.nn.functional import normalize
 
 from memiml_core import InvalidInputError, TaskConflictError, load_bundle
 from memiml_core.classification.fitting.metric import TaskMetric
+from memiml_core.classification.model import memiml
 from memiml_core.runtime.state import TaskState
 from memiml_core.runtime.tensor_files import dump_with_checksum, load_if_intact
+from memiml_core.types.predictions import Options
+from memiml_core.types.steps import gather
 from support.tiny_data import TOPICS, reviews
 
 TEXTS = [example["text"] for example in reviews(40, seed=9)]
@@ -27,6 +30,18 @@ def scores(model, state, texts=TEXTS):
 def assert_close(first, second):
     for one, two in zip(first, second, strict=True):
         assert one == pytest.approx(two, abs=1e-4)
+
+
+def run_and_count(job):
+    """The job's result, and the name and number of items of each call that it made."""
+    calls, results = [], None
+    while True:
+        try:
+            call = job.send(results)
+        except StopIteration as stop:
+            return stop.value, calls
+        results = call and call.function(call.items)
+        calls += [(call.function.__name__, len(call.items))] if call else []
 
 
 def test_it_learns_a_task(model):
@@ -56,7 +71,22 @@ def test_order_does_not_matter_even_when_the_memory_is_full(classifier, seed):
 def test_a_text_is_scored_the_same_alone_and_in_a_batch(model):
     state = model.adapt(reviews(12))
     texts = [*TEXTS, "lamp", "the lamp is great . " * 40]
-    assert_close(scores(model, state, texts), [scores(model, state, [text])[0] for text in texts])
+    together, calls = run_and_count(model.answer(state, texts, Options()))
+    assert [name for name, _ in calls] == ["rows", "score_all"]  # All the texts shared both passes.
+    assert_close([p.scores for p in together], [scores(model, state, [text])[0] for text in texts])
+
+
+def test_requests_to_different_tasks_share_a_batch_and_keep_their_scores(classifier, monkeypatch):
+    states = [classifier.adapt(reviews(4 + 2 * n, seed=n, labels=(f"good {n}", f"bad {n}"))) for n in range(3)]
+    states.append(classifier.adapt({"text": f"the {topic}", "label": topic} for topic in TOPICS[:6]))
+    requests = list(zip(states, TEXTS, strict=False))
+    alone = [scores(classifier, state, [text])[0] for state, text in requests]
+    stacked, stack = [], memiml.stack
+    monkeypatch.setattr(memiml, "stack", lambda tasks, names: stacked.append(len(tasks)) or stack(tasks, names))
+    jobs = [classifier.answer(state, [text], Options()) for state, text in requests]
+    together, calls = run_and_count(gather(jobs, width=4, cost=1000))
+    assert (calls, stacked) == ([("rows", 4), ("score_all", 4)], [4])
+    assert_close([prediction.scores for (prediction,) in together], alone)
 
 
 def test_a_state_survives_being_stored_and_damage_is_noticed(model):
@@ -100,7 +130,9 @@ def test_supports_of_mostly_single_examples_give_finite_scores(classifier, count
 
 def test_a_multilabel_task_predicts_from_one_example(classifier):
     state = classifier.adapt([{"text": "my dog", "labels": ["pets"]}])
-    assert classifier.predict(state, ["my dog"])[0].labels == ["pets"]
+    taught, unrelated = classifier.predict(state, ["my dog", TEXTS[0]])
+    assert taught.labels == ["pets"]
+    assert taught.scores["pets"] > 0.95 > unrelated.scores["pets"]
 
 
 def test_one_label_is_too_few(classifier):
