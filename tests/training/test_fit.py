@@ -1,4 +1,5 @@
 import json
+import random
 import re
 from statistics import fmean
 
@@ -13,13 +14,15 @@ from memiml_core.classification.model.network import Queries
 from memiml_core.models import build_network, parts_of
 from memiml_core.runtime.bundle import Bundle, trained_weights
 from memiml_training.classification import trainer
-from memiml_training.classification.episode_loss import run_episode
+from memiml_training.classification.corpus import Corpus
+from memiml_training.classification.episode_loss import KeyTable, run_episode
 from memiml_training.classification.measures import calibration_error
 from memiml_training.datasets.reviews import arsc_test_tasks
 from memiml_training.engine.recipe import SHIPPED_RECIPES, read_recipe
+from memiml_training.engine.stages import Run, trainable
 from memiml_training.evaluation.ablation.study import with_settings
 from support.tiny_data import reviews
-from support.tiny_models import classifier_recipe, fit, train_command
+from support.tiny_models import classifier_recipe, fit, plain, train_command
 
 
 def evaluate(bundle, data, *options):
@@ -56,6 +59,23 @@ def test_training_moves_every_weight(request, name):
         unmoved = {key for key, first in trained_weights(module).items() if torch.equal(first.half(), trained[key])}
         # Thresholds belong to multi-label tasks, which the tiny recipe has none of.
         assert unmoved <= {"threshold", "class_prior.2.bias"}
+
+
+@pytest.mark.parametrize("name", ["classifier_bundle", "dmin_bundle"])
+def test_the_outer_loop_lowers_the_query_loss_of_the_episodes_it_trains_on(request, data, tmp_path, name):
+    folder = request.getfixturevalue(name)
+    recipe, run = read_recipe(str(folder.parent / "recipe.toml")), Run(tmp_path, 0, torch.device("cpu"), "fp32")
+    network = build_network(recipe.model, keys=plain(folder).keys)
+    corpus, keys = Corpus(recipe.meta.sources, data, recipe.held_out_domains), KeyTable(run, network.keys)
+    episodes = [corpus.episode(random.Random(seed), 8) for seed in range(3)]
+    keys.add(text for episode in episodes for text in (*episode.support, *episode.queries))
+
+    def loss(*_):
+        return sum(run_episode(network, keys, episode, second_order=True).loss for episode in episodes)
+
+    before = loss().item()
+    run.stage("meta", recipe.meta.model_copy(update={"batch": 1}), trainable(theta=network.theta), loss, dict)
+    assert loss().item() < 0.8 * before
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(backbones, data, classifier_bundle, tmp_path, monkeypatch):
