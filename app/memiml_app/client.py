@@ -14,11 +14,19 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
-from memiml_app.http.schemas import ExamplePage, PredictResponse, SupportResponse, TaskHead, TaskInfo, TaskPage
+from memiml_app.http.schemas import (
+    ExamplePage,
+    PredictResponse,
+    SearchResponse,
+    SupportResponse,
+    TaskHead,
+    TaskInfo,
+    TaskPage,
+)
 from memiml_app.settings import is_loopback
 from memiml_core.types.errors import InvalidInputError, MemimlError
 from memiml_core.types.examples import ID_PATTERN, Example, Kind, Message
-from memiml_core.types.predictions import LabelPrediction, ReplyPrediction
+from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction
 from memiml_core.types.reports import Report
 from memiml_core.types.task_files import WholeTask
 
@@ -49,6 +57,7 @@ class ReplyOptions(TypedDict, total=False):
     beams: int
     n: int
     stop: Sequence[str]
+    candidates: Sequence[str]
     evidence: bool
     top_k: int
 
@@ -119,6 +128,10 @@ class Client:
 
     def reply(self, task: str, conversation: Conversation, **options: Unpack[ReplyOptions]) -> ReplyPrediction:
         return _reply(self._call(PredictResponse, "POST", _path(task, "predict"), _asking(conversation, options)))
+
+    def search(self, task: str, text: str, limit: int = 10) -> list[Evidence]:
+        """A dialogue task's remembered lines that are nearest to a text, nearest first."""
+        return self._call(SearchResponse, "POST", _path(task, "search"), {"text": text, "limit": limit}).evidence
 
     def stream(
         self, task: str, conversation: Conversation, **options: Unpack[ReplyOptions]

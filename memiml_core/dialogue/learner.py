@@ -23,8 +23,9 @@ from memiml_core.types.examples import Message
 from memiml_core.types.predictions import Candidate, Evidence, Options, ReplyPrediction, Search
 from memiml_core.types.steps import Steps, gather, run
 
-QUERIES_AT_ONCE = 8
+_SEQUENCES_AT_ONCE = 8
 _BATCH_COST = 3072
+_USUAL_TOKENS = 512
 _ABSTAIN_BELOW = 0.4
 _PRIOR_SHARE = 0.6
 """How much of a candidate's likelihood anywhere is taken off its score, so that stock phrases gain nothing."""
@@ -48,7 +49,13 @@ class Completion(NamedTuple):
 
 def sequences_for(options: Options) -> int:
     """How many attention caches one query holds at a time."""
-    return max(options.beams, options.n if options.temperature else pool_size(options.n))
+    if options.beams > 1:
+        return max(options.beams, options.n)
+    return options.n if options.temperature else pool_size(options.n)
+
+
+def queries_at_once(options: Options) -> int:
+    return max(1, _SEQUENCES_AT_ONCE // sequences_for(options))
 
 
 class DialogueLearner(Learner[ReplyPrediction]):
@@ -60,6 +67,8 @@ class DialogueLearner(Learner[ReplyPrediction]):
     ) -> None:
         super().__init__(name, fingerprint, keys)
         self.model, self._confidence, self._vocabulary = model, confidence, Vocabulary(model)
+        self.cache_bytes = model.new_cache(1).nbytes * _USUAL_TOKENS
+        """About how much memory one reply takes while it is written."""
 
     @abstractmethod
     def prepare(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Steps[Prepared]:
@@ -79,7 +88,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
         if options.candidates and len(queries) > 1:
             raise InvalidInputError("candidates: they are ranked for one conversation, so give only one.")
         jobs = (self.complete(state, query, options) for query in queries)
-        return [done.prediction for done in (yield from gather(jobs, QUERIES_AT_ONCE, _BATCH_COST))]
+        return [done.prediction for done in (yield from gather(jobs, queries_at_once(options), _BATCH_COST))]
 
     def complete(
         self,

@@ -41,6 +41,25 @@ def show(task: Task, url: Url = DEFAULT_URL, api_key: Key = None, as_json: AsJso
 
 
 @app.command()
+def search(
+    task: Task,
+    text: Annotated[str, typer.Argument(help="A message, or anything that the voice may have spoken of.")],
+    limit: Annotated[int, typer.Option(min=1, max=100)] = 10,
+    url: Url = DEFAULT_URL,
+    api_key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """What a dialogue task remembers that is nearest to a text."""
+    with connected(url, api_key) as client:
+        found = client.search(task, text, limit)
+    if as_json:
+        return show_json({"evidence": found})
+    return show_table(
+        ["distance", "example", "cue", "line"], ((f"{e.distance:.2f}", e.id, e.cue, e.text) for e in found)
+    )
+
+
+@app.command()
 def report(task: Task, url: Url = DEFAULT_URL, api_key: Key = None, as_json: AsJson = False) -> None:
     """Cross-validated accuracy, confusions, and examples that look mislabelled."""
     with connected(url, api_key) as client:

@@ -10,18 +10,25 @@ from fastapi.responses import StreamingResponse
 from memiml_app.http.errors import INTERNAL_FAULT, error_body
 from memiml_app.service.scheduler import Scheduler
 from memiml_app.service.states import Adapted
-from memiml_core.dialogue.learner import QUERIES_AT_ONCE, Completion, DialogueLearner
+from memiml_core.dialogue.learner import Completion, DialogueLearner, queries_at_once, sequences_for
 from memiml_core.runtime.learner import Query
 from memiml_core.types.errors import TaskConflictError
 from memiml_core.types.predictions import Options
 
-_PLACES_PER_SEQUENCE = 4
+_FEWEST_PLACES, _BYTES_PER_PLACE = 4, 3 * 2**20
 """A reply holds an attention cache while it is written, so it takes more of the queue than other work."""
 _log = logging.getLogger("memiml")
 
 
-def reply_load(queries: int, options: Options) -> int:
-    return _PLACES_PER_SEQUENCE * min(queries, QUERIES_AT_ONCE) * max(options.n, options.beams)
+def generator_of(task: Adapted) -> DialogueLearner:
+    if not isinstance(task.learner, DialogueLearner):
+        raise TaskConflictError(f"This is a {task.record.kind} task. Only a dialogue task writes replies.")
+    return task.learner
+
+
+def reply_load(task: Adapted, queries: int, options: Options) -> int:
+    places = max(_FEWEST_PLACES, generator_of(task).cache_bytes // _BYTES_PER_PLACE)
+    return places * min(queries, queries_at_once(options)) * sequences_for(options)
 
 
 class ReplyJob:
@@ -36,16 +43,14 @@ class ReplyJob:
         options: Options,
         notes: Sequence[str] = (),
     ) -> None:
-        if not isinstance(task.learner, DialogueLearner):
-            raise TaskConflictError(f"This is a {task.record.kind} task. Only a dialogue task writes replies.")
         loop = asyncio.get_running_loop()
         self._pieces: asyncio.Queue[tuple[int, str] | None] = asyncio.Queue()
 
         def on_text(number: int, text: str) -> None:
             loop.call_soon_threadsafe(self._pieces.put_nowait, (number, text))
 
-        steps = task.learner.complete(task.state, query, options, notes, on_text)
-        self.completion = scheduler.submit(tenant, steps, reply_load(1, options))
+        steps = generator_of(task).complete(task.state, query, options, notes, on_text)
+        self.completion = scheduler.submit(tenant, steps, reply_load(task, 1, options))
         self.completion.add_done_callback(lambda _: self._pieces.put_nowait(None))
 
     def stream(

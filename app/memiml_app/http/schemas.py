@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 from memiml_app import limits
 from memiml_core.types.config import Frozen, Posted
 from memiml_core.types.examples import Id, Kind, Label, Message, Messages, TaggedExample, Text
-from memiml_core.types.predictions import LabelPrediction, Options, ReplyPrediction
+from memiml_core.types.predictions import Evidence, LabelPrediction, Options, ReplyPrediction
 
 
 def _examples(*bodies: Any) -> ConfigDict:
@@ -93,6 +93,12 @@ class PredictResponse(Frozen):
     revision: str
     model: str
     predictions: list[LabelPrediction] | list[ReplyPrediction]
+
+
+class SearchResponse(Frozen):
+    task: str
+    revision: str
+    evidence: list[Evidence] = Field(description="Nearest first.")
 
 
 class TaskRequest(Posted):

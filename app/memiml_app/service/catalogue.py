@@ -23,7 +23,8 @@ _log = logging.getLogger("memiml")
 class Catalogue:
     """The first given bundle that serves a kind is its default; failing that, a shipped one is.
 
-    Given bundles and defaults load at the start. The other shipped ones load on first use.
+    Given bundles and the default classifier load at the start. The others load on first use, so that someone who only
+    classifies never waits for a language model.
     """
 
     def __init__(self, sources: Sequence[str], device: torch.device, precision: Precision) -> None:
@@ -41,13 +42,14 @@ class Catalogue:
         }
         self._defaults = {kind: names[0] for kind, names in self._serving.items() if names}
         self._learners: dict[str, Learner[Any]] = {}
-        self._loading = asyncio.Lock()
+        self._loading: dict[str, asyncio.Task[None]] = {}
+        self._one_at_a_time = asyncio.Lock()
 
     def serving(self, kind: Kind) -> list[str]:
         return self._serving[kind]
 
     async def load_defaults(self) -> None:
-        for name in dict.fromkeys([*self._given, *self._defaults.values()]):
+        for name in dict.fromkeys([*self._given, self._defaults["classification"], self._defaults["multilabel"]]):
             await self._load(name)
 
     def name(self, kind: Kind, model: str | None) -> str:
@@ -61,9 +63,18 @@ class Catalogue:
                 f"task with one of {self.serving(kind)}."
             )
         if name not in self._learners:
-            async with self._loading:
-                await self._load(name)
+            if name not in self._loading:
+                self._loading[name] = asyncio.create_task(self._load_in_turn(name))
+            # Requests share the loading, so one that gives up must not cancel it.
+            await asyncio.shield(self._loading[name])
         return self._learners[name]
+
+    async def _load_in_turn(self, name: str) -> None:
+        try:
+            async with self._one_at_a_time:
+                await self._load(name)
+        finally:
+            del self._loading[name]
 
     async def _load(self, name: str) -> None:
         if name in self._learners:

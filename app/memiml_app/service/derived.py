@@ -33,7 +33,7 @@ def encode(learner: Learner[Any], stored: Mapping[str, Stored]) -> Steps[Encoded
     examples, tags, features = {}, {}, {}
     for id, (json, blob) in stored.items():
         examples[id] = EXAMPLE.validate_json(json)
-        tags[id] = f"{learner.fingerprint}/{examples[id].digest}"
+        tags[id] = _features_tag(learner, examples[id])
         if (found := load_if_intact(blob, tags[id])) is not None:
             features[id] = found
         yield None
@@ -57,6 +57,9 @@ def check_and_encode(
 
 def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:
     examples, features, fresh = yield from encode(learner, snapshot.examples)
+    ids = list(snapshot.examples)
+    for row, fuller in (yield from learner.extend(examples, features)).items():
+        features[row], fresh[ids[row]] = fuller, dump_with_checksum(fuller, _features_tag(learner, examples[row]))
     state = yield from learner.learn(snapshot.record.kind, examples, features)
     return Rebuilt(state, dump_with_checksum(state.to_tensors(), state_tag(learner, snapshot.record)), fresh)
 
@@ -65,3 +68,7 @@ def restore(learner: Learner[Any], record: Record, blob: bytes) -> Steps[TaskSta
     tensors = load_if_intact(blob, state_tag(learner, record))
     yield None
     return TaskState.from_tensors(tensors, learner.device) if tensors else None
+
+
+def _features_tag(learner: Learner[Any], example: Example) -> str:
+    return f"{learner.fingerprint}/{example.digest}"

@@ -1,4 +1,4 @@
-"""Predictions, and a task's report on its own examples."""
+"""Predictions, search, and a task's report on its own examples."""
 
 from typing import Any
 
@@ -10,14 +10,16 @@ from memiml_app.http.answers import answer_load, labels_as_json
 from memiml_app.http.auth import PREDICT_ONLY
 from memiml_app.http.replying import ReplyJob, reply_load
 from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, unless_abandoned
-from memiml_app.http.schemas import PredictRequest, PredictResponse
+from memiml_app.http.schemas import PredictRequest, PredictResponse, SearchResponse
 from memiml_app.service import derived
 from memiml_app.service.assembly import Service
 from memiml_app.service.scheduler import ADMITTED
 from memiml_app.store.base import Record, TaskRef
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.report import cross_validate
+from memiml_core.dialogue.learner import DialogueLearner
 from memiml_core.types.errors import TaskConflictError
+from memiml_core.types.predictions import Search
 from memiml_core.types.reports import Report
 
 router = APIRouter(prefix="/tasks", tags=["predictions"], responses=REFUSALS, dependencies=[BEARER], route_class=Route)
@@ -53,10 +55,20 @@ async def predict(request: Request, app: App, ref: Task, body: PredictRequest) -
         return Response(b"%b%b}" % (opening, listed), media_type="application/json")
     if is_dialogue and len(queries) > limits.REPLIES_PER_REQUEST:
         raise TooLargeError(f"texts: a dialogue task answers at most {limits.REPLIES_PER_REQUEST} in one request.")
-    load = reply_load(len(queries), options) if is_dialogue else 1
+    load = reply_load(task, len(queries), options) if is_dialogue else 1
     work = app.scheduler.submit(ref.tenant, task.learner.answer(task.state, queries, options), load)
     # Watching the connection costs more than one label is worth.
     return response(await (unless_abandoned(request, work) if is_dialogue else work))
+
+
+@router.post("/{id}/search")
+async def search(request: Request, app: App, ref: Task, body: Search) -> SearchResponse:
+    """What the task remembers that is nearest to a text, with nothing generated: memory for your own model."""
+    task = await app.states.current(ref)
+    if not isinstance(task.learner, DialogueLearner):
+        raise TaskConflictError("Only a dialogue task is searched. For labels, predict with `evidence`.")
+    found = await unless_abandoned(request, app.scheduler.submit(ref.tenant, task.learner.find(task.state, body)))
+    return SearchResponse(task=ref.task, revision=task.record.revision, evidence=found)
 
 
 @router.get("/{id}/report")
