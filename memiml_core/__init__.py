@@ -7,12 +7,14 @@
 """
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from memiml_core.types.errors import BackboneError, BundleError, InvalidInputError, MemimlError, TaskConflictError
 
 if TYPE_CHECKING:
+    from memiml_core.estimator import FewShotClassifier as FewShotClassifier
     from memiml_core.runtime.learner import Learner
 
 # Both libraries report usage to their makers unless told not to. ONNX Runtime reads this once, as it is imported.
@@ -37,3 +39,14 @@ def load_bundle(
     from memiml_core.runtime.bundle import Bundle
 
     return load_learner(Bundle.open(source), choose_device(device), precision=precision)
+
+
+def __getattr__(name: str) -> Any:
+    """`FewShotClassifier` is imported when it is asked for, as scikit-learn is optional."""
+    if name != "FewShotClassifier":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if not find_spec("sklearn"):
+        raise ImportError("FewShotClassifier needs scikit-learn: pip install scikit-learn")
+    from memiml_core.estimator import FewShotClassifier
+
+    return FewShotClassifier

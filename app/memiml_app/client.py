@@ -23,7 +23,9 @@ from memiml_app.http.schemas import (
     TaskInfo,
     TaskPage,
 )
+from memiml_app.limits import TEXTS_PER_REQUEST
 from memiml_app.settings import is_loopback
+from memiml_core.tables.frames import Predictions, examples_of, in_place, queries_of
 from memiml_core.types.errors import InvalidInputError, MemimlError
 from memiml_core.types.examples import ID_PATTERN, Example, Kind, Message
 from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction
@@ -109,22 +111,33 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def teach(self, task: str, examples: Iterable[Example | Mapping[str, Any]]) -> SupportResponse:
-        """One request, so all of the examples are stored or none."""
-        return self._call(SupportResponse, "POST", _path(task, "support"), {"examples": list(examples)})
+    def teach(
+        self, task: str, examples: Iterable[Example | Mapping[str, Any]] | Any, labels: Any = None
+    ) -> SupportResponse:
+        """Takes examples, a DataFrame, or texts and their `labels`. One request, so all are stored or none."""
+        return self._call(SupportResponse, "POST", _path(task, "support"), {"examples": examples_of(examples, labels)})
 
-    def predict(self, task: str, texts: Sequence[str], **options: Unpack[ReplyOptions]) -> PredictResponse:
-        """The whole answer, for a task of any kind."""
-        return self._call(PredictResponse, "POST", _path(task, "predict"), {"texts": texts, **options})
+    def predict(self, task: str, texts: Iterable[str] | Any, **options: Unpack[ReplyOptions]) -> PredictResponse:
+        """The whole answer, for a task of any kind. `texts` may be pandas' or numpy's, and a missing one gets None."""
+        found = queries_of(texts)
+        body = {"texts": [text for text in found if text is not None], **options}
+        answer = self._call(PredictResponse, "POST", _path(task, "predict"), body)
+        return answer.model_copy(update={"predictions": in_place(texts, found, answer.predictions)})
 
     def classify(
-        self, task: str, texts: Sequence[str], evidence: bool = False, top_k: int | None = None
-    ) -> list[LabelPrediction]:
+        self, task: str, texts: Iterable[str] | Any, evidence: bool = False, top_k: int | None = None
+    ) -> Predictions[LabelPrediction]:
+        """Takes any number of texts, in as many requests as that needs."""
         options: ReplyOptions = {"top_k": top_k} if top_k is not None else {}
-        predictions = self.predict(task, texts, **(options | {"evidence": evidence})).predictions
-        if not (labels := [prediction for prediction in predictions if isinstance(prediction, LabelPrediction)]):
-            raise ServiceError(f"{task!r} is a dialogue task, so it has no labels.", 409)
-        return labels
+        found = queries_of(texts)
+        present = [text for text in found if text is not None]
+        labels: list[LabelPrediction | ReplyPrediction] = []
+        for start in range(0, len(present), TEXTS_PER_REQUEST):
+            part = present[start : start + TEXTS_PER_REQUEST]
+            labels += self.predict(task, part, **(options | {"evidence": evidence})).predictions
+            if isinstance(labels[-1], ReplyPrediction):
+                raise ServiceError(f"{task!r} is a dialogue task, so it has no labels.", 409)
+        return in_place(texts, found, labels)
 
     def reply(self, task: str, conversation: Conversation, **options: Unpack[ReplyOptions]) -> ReplyPrediction:
         return _reply(self._call(PredictResponse, "POST", _path(task, "predict"), _asking(conversation, options)))

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -17,6 +18,9 @@ from torch import Tensor
 from memiml_core.method.keys import KeyNetwork, Tokens
 from memiml_core.method.memory import Memory, Neighbours
 from memiml_core.runtime.state import TaskState
+from memiml_core.runtime.state_files import dump_state, parse_state
+from memiml_core.runtime.whole_files import replacing
+from memiml_core.tables.frames import Predictions, examples_of, in_place, queries_of
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
 from memiml_core.types.examples import Example, Kind, Message, Messages, Text, describe_errors, support_set
 from memiml_core.types.predictions import Evidence, Options
@@ -45,22 +49,36 @@ class Learner(ABC, Generic[P]):
         self.keys = keys
         self.device: torch.device = keys.centre.device
 
-    def adapt(self, examples: Iterable[Example | Mapping[str, Any]]) -> TaskState:
-        """Learns a task from its examples. Dialogues and facts with no `time` count as said in the order given."""
-        support = support_set(examples, stamp=True)
+    def adapt(self, examples: Iterable[Example | Mapping[str, Any]] | Any, labels: Any = None) -> TaskState:
+        """Learns a task from its examples, from a DataFrame of them, or from texts and their `labels`.
+
+        Dialogues and facts with no `time` count as said in the order given.
+        """
+        support = support_set(examples_of(examples, labels), stamp=True)
         self.check(support)
         kind = support[0].kind if support else self.kinds[0]
         return run(self.learn(kind, support, run(self.encode_all(support))))
 
     def predict(
-        self, state: TaskState, queries: Sequence[Query | Sequence[Mapping[str, str]]], **options: Any
-    ) -> list[P]:
-        """One prediction for each query: a text, or for dialogue a list of messages. See `Options`."""
-        if isinstance(queries, str):
-            raise InvalidInputError("queries: give a list, even for one text.")
+        self, state: TaskState, queries: Iterable[Query | Sequence[Mapping[str, str]]] | Any, **options: Any
+    ) -> Predictions[P]:
+        """One prediction for each query: a text, or for dialogue a list of messages. See `Options`.
+
+        The queries may be an array, a Series or a DataFrame. A missing one gets None.
+        """
+        found = queries_of(queries)
         with _explained():
-            checked = [(_TEXT if isinstance(q, str) else _MESSAGES).validate_python(q) for q in queries]
-        return run(self.answer(state, checked, validated(Options, **options)))
+            checked = [(_TEXT if isinstance(q, str) else _MESSAGES).validate_python(q) for q in found if q is not None]
+        return in_place(queries, found, run(self.answer(state, checked, validated(Options, **options))))
+
+    def save_state(self, state: TaskState, path: str | Path) -> None:
+        """Writes a state that this model made. It holds the examples' texts."""
+        with replacing(Path(path)) as file:
+            file.write(dump_state(state, self.fingerprint))
+
+    def load_state(self, path: str | Path) -> TaskState:
+        """Reads a state that this same model saved."""
+        return parse_state(Path(path).read_bytes(), self.fingerprint, self.device)
 
     def check(self, examples: Sequence[Example]) -> list[int]:
         """Refuses examples that this model cannot learn from. Returns the rows of any that it barely reads."""

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from memiml_app import client as client_module
@@ -36,6 +37,23 @@ def test_every_call(client):
     assert whole == client.reply("sam", [{"role": "user", "content": "what do you do ?"}], n=2)
     client.erase("shop")
     assert ([task.task for task in client.tasks()], client.find("shop")) == (["sam"], None)
+
+
+def test_frames_go_in_and_come_out_in_as_many_requests_as_it_takes(client, monkeypatch):
+    frame = pd.DataFrame(reviews(6)).assign(id=range(6), label=[True, False] * 3, price=2.5)
+    assert client.teach("frames", frame).ids == list("012345")
+    asked = frame[["text"]].reindex([5, 99, 0, 2])
+    monkeypatch.setattr(client_module, "TEXTS_PER_REQUEST", 2)
+    for predictions in (client.classify("frames", asked), client.predict("frames", asked["text"]).predictions):
+        assert predictions.to_frame()["label"].dropna().to_dict() == {5: "false", 0: "true", 2: "true"}
+    client.erase("frames")
+
+
+def test_an_upload_is_read_for_the_task_that_it_joins(client, shared_api):
+    client.configure("tags", kind="multilabel")
+    content = "__label__billing I was charged twice.\n"
+    assert shared_api.post("/tasks/tags/upload?name=.txt", content=content).json()["kind"] == "multilabel"
+    client.erase("tags")
 
 
 def test_a_refusal_is_not_retried_and_an_id_cannot_name_another_route(client, pauses):
