@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from memiml_app.cli.predict import show_evidence
+from memiml_app.cli.predict import Candidates, show_details
 from memiml_app.cli.terminal import AsJson, Key, Task, Url, connected, note, say, show_json
 from memiml_app.client import DEFAULT_URL, Delta, ReplyOptions
 from memiml_core.types.errors import TaskConflictError
@@ -18,6 +18,7 @@ def chat(
     task: Task,
     suggestions: Annotated[int, typer.Option("--suggestions", "-n", min=1, help="Distinct replies to show.")] = 1,
     temperature: Annotated[float, typer.Option(help="0 always takes the likeliest word.")] = 0,
+    candidates: Candidates = None,
     evidence: Annotated[bool, typer.Option("--evidence", help="Show the memories behind each reply.")] = False,
     url: Url = DEFAULT_URL,
     api_key: Key = None,
@@ -25,6 +26,8 @@ def chat(
 ) -> None:
     """Talk to a dialogue task, a message a line. Nothing that you type is stored."""
     options = ReplyOptions(n=suggestions, temperature=temperature, evidence=evidence)
+    if candidates:
+        options["candidates"] = candidates
     messages: list[dict[str, str]] = []
     with connected(url, api_key) as client:
         if (kind := client.task(task).kind) != "dialogue":
@@ -41,7 +44,7 @@ def chat(
                     show_json(event)
                 else:
                     say("".join(f"\n{'or':>{len(task)}}> {other}" for other in (event.replies or [])[1:]))
-                    show_evidence(event)
+                    show_details(event)
 
 
 def _typed() -> Iterator[str]:

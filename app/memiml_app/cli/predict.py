@@ -1,14 +1,13 @@
 """`memiml predict`"""
 
-import heapq
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
 from memiml_app.cli.sending import batches
 from memiml_app.cli.terminal import (
@@ -26,34 +25,35 @@ from memiml_app.cli.terminal import (
     show_json,
     show_table,
 )
-from memiml_app.client import DEFAULT_URL, Client, ReplyOptions
-from memiml_app.files.sources import Row, Source
-from memiml_app.files.tables import TEXT, Table, as_text, find_table, naming
-from memiml_app.files.writing import check_destination, write_rows
+from memiml_app.client import DEFAULT_URL, Client
+from memiml_app.files.labelling import Destinations, FileToLabel, Prediction
+from memiml_app.files.options import ReadOptions
+from memiml_app.files.output.cells import Answered
+from memiml_app.files.sources import Source
+from memiml_app.http.schemas import PredictResponse
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.examples import Kind, Text, describe_errors
-from memiml_core.types.predictions import LabelPrediction, ReplyPrediction
+from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction
 
-Prediction = LabelPrediction | ReplyPrediction
-
-_FIELDS: dict[Kind, tuple[str, ...]] = {
-    "classification": ("label", "confidence", "abstain"),
-    "multilabel": ("labels", "confidence", "abstain"),
-    "dialogue": ("reply",),
-}
-_TEXT: TypeAdapter[str] = TypeAdapter(Text)
+Candidates = Annotated[
+    list[str] | None, typer.Option("--candidate", metavar="TEXT", help="A reply to rank. Repeatable.")
+]
+Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")]
 
 
 def predict(
     task: Task,
     texts: Annotated[list[str] | None, typer.Argument(help="Texts to label or reply to.", metavar="[TEXT]...")] = None,
     source: Annotated[Path | None, typer.Option("--input", "-i", help="A file of texts instead.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The input's rows, with the answers.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The input, with the answers added.")] = None,
     review: Annotated[Path | None, typer.Option(help="Also write the least certain rows here, to correct.")] = None,
     review_rows: Annotated[int, typer.Option(min=1, help="How many.")] = 30,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files even if edited.")] = False,
+    scores: Annotated[bool, typer.Option("--scores", help="Also give each label's score.")] = False,
     suggestions: Annotated[int, typer.Option("--suggestions", "-n", min=1, help="Distinct replies to a text.")] = 1,
+    candidates: Candidates = None,
     evidence: Annotated[bool, typer.Option("--evidence", help="Show the memories behind each text's answer.")] = False,
     text_column: TextColumn = None,
+    header: Header = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     url: Url = DEFAULT_URL,
@@ -64,121 +64,95 @@ def predict(
     with connected(url, api_key) as client:
         if bool(texts) == bool(source) or bool(source) != bool(output) or (review and not source):
             raise InvalidInputError("Give either some texts, or --input FILE and --output FILE.")
+        ask = partial(_ask, client, task, candidates)
         if not (source and output):
-            answer = client.predict(task, texts or (), **ReplyOptions(n=suggestions, evidence=evidence))
-            return show_json(answer) if as_json else show_predictions(texts or (), answer.predictions)
-        destinations = [output, *([review] if review else [])]
-        for path in destinations:
-            check_destination(path)
-        if len({path.resolve() for path in (source, *destinations)}) <= len(destinations):
-            raise InvalidInputError("--input, --output and --review must be different files.")
-        with naming(file := Source.at(source)):
-            column = TEXT._replace(named=text_column)
-            table = find_table(file, [column], sheet, encoding)
-            job = _FileJob(client, task, table, table.column(column) or 0)
-        summary = job.write(output, review, review_rows)
+            answer = ask(texts or (), n=suggestions, evidence=evidence)
+            return show_json(answer) if as_json else show_predictions(texts or (), answer.predictions, scores)
+        (destinations := Destinations(output, review, review_rows, overwrite)).check(source)
+        how = ReadOptions(text_column=text_column, header=header, sheet=sheet, encoding=encoding)
+        file, info = FileToLabel(Source.at(source), how), client.task(task)
+        if (is_dialogue := info.kind == "dialogue") and (review or scores):
+            raise InvalidInputError("--review and --scores are for labels, and this is a dialogue task.")
+        predictions = _predictions(
+            file, ask if scores or is_dialogue else partial(ask, top_k=1), 16 if is_dialogue else 256
+        )
+        summary = file.write(predictions, info.kind, destinations, sorted(info.labels) if scores else ())
+    for message in dict.fromkeys(file.notes):
+        note(message)
     if as_json:
         return show_json(summary)
     say(f"Wrote {summary['rows']:,} rows to {output}.")
     if summary["abstained"]:
-        note(f"{summary['abstained']:,} are unlike the task's examples, and are marked `abstain`.")
+        reason = "have no reply worth suggesting" if is_dialogue else "are unlike the task's examples"
+        note(f"{summary['abstained']:,} {reason}, and are marked `abstain`.")
     if review:
-        separator = " --label-separator ';'" * (job.kind == "multilabel")
+        separator = " --label-separator ';'" * (info.kind == "multilabel")
         note(f"Correct the labels in {review}, then run: memiml teach {task} {review}{separator}")
     return show_table(["label", "rows"], summary["labels"].items()) if summary["labels"] else None
 
 
-def show_predictions(texts: Sequence[str], predictions: Sequence[Prediction]) -> None:
-    pairs = list(zip(texts, predictions, strict=True))
-    if labelled := [(text, own) for text, own in pairs if isinstance(own, LabelPrediction)]:
+def _ask(
+    client: Client, task: str, candidates: Sequence[str] | None, texts: Sequence[str], **options: Any
+) -> PredictResponse:
+    if not candidates:
+        return client.predict(task, texts, **options)
+    options["candidates"] = candidates  # A request ranks them for one text.
+    answers = [client.predict(task, [text], **options) for text in texts]
+    return answers[-1].model_copy(update={"predictions": [answer.predictions[0] for answer in answers]})
+
+
+def _predictions(
+    file: FileToLabel, ask: Callable[[Sequence[str]], PredictResponse], batch_size: int
+) -> Iterator[tuple[Answered, Prediction | None]]:
+    """Two requests are in flight, so that the service need not wait for the file."""
+
+    def answer(rows: Sequence[tuple[Answered, str]]) -> list[tuple[Answered, Prediction | None]]:
+        texts = list(dict.fromkeys(text for _, text in rows if text))  # A row with no text gets no answer.
+        answers: Sequence[Prediction] = ask(texts).predictions if texts else ()
+        by_text = dict(zip(texts, answers, strict=True))
+        return [(row, by_text.get(text)) for row, text in rows]
+
+    pending: deque[Future[list[tuple[Answered, Prediction | None]]]] = deque()
+    with ThreadPoolExecutor(2) as pool, progress() as bars:
+        bar = bars.add_task("Predicting", total=file.total)
+        for batch in batches(file.texts(), batch_size, lambda row: len(row[1])):
+            pending.append(pool.submit(answer, batch))
+            if len(pending) == 2:
+                yield from (done := pending.popleft().result())
+                bars.advance(bar, len(done))
+        for future in pending:
+            yield from future.result()
+
+
+def show_predictions(texts: Sequence[str], predictions: Sequence[Prediction], scores: bool) -> None:
+    pairs = zip(texts, predictions, strict=True)
+    if labelled := [(text, prediction) for text, prediction in pairs if isinstance(prediction, LabelPrediction)]:
+        scored = sorted(labelled[0][1].scores) if scores else []
         rows = (
-            (t, p.label or "; ".join(p.labels or ()), f"{p.confidence:.0%}", "yes" * p.abstain) for t, p in labelled
+            (text, _labels(p), f"{p.confidence:.0%}", "yes" * p.abstain, *(f"{p.scores[x]:.0%}" for x in scored))
+            for text, p in labelled
         )
-        show_table(["text", "label", "confidence", "abstain"], rows)
+        # A heading would be read as markup, so a label goes in a row.
+        headings = [("", "", "", "", *scored)] * bool(scored)
+        show_table(["text", "label", "confidence", "abstain", *["score"] * len(scored)], [*headings, *rows])
     for prediction in predictions:
         if isinstance(prediction, ReplyPrediction):
             say("\n".join(prediction.replies or [prediction.reply]))
-        show_evidence(prediction)
+        show_details(prediction)
 
 
-def show_evidence(prediction: Prediction) -> None:
+def show_details(prediction: Prediction) -> None:
+    """A reply's confidence goes to standard error, so that a script reads the replies alone."""
+    is_reply = isinstance(prediction, ReplyPrediction)
+    if isinstance(prediction, ReplyPrediction):
+        shares = ", ".join(f"{share:.0%}" for share in prediction.confidences or [prediction.confidence])
+        note(f"(confidence {shares}{'; abstain: better not suggested' * prediction.abstain})")
+        if prediction.candidates:
+            show_table(["candidate", "score"], ((each.text, f"{each.score:.2f}") for each in prediction.candidates))
     if prediction.evidence:
-        rows = ((e.text, e.label or "; ".join(e.labels or ()), f"{e.distance:.2f}", e.id) for e in prediction.evidence)
-        show_table(["memory", "label" * isinstance(prediction, LabelPrediction), "distance", "example"], rows)
+        rows = ((e.text, e.cue if is_reply else _labels(e), f"{e.distance:.2f}", e.id) for e in prediction.evidence)
+        show_table(["memory", "cue" if is_reply else "label", "distance", "example"], rows)
 
 
-class _FileJob:
-    def __init__(self, client: Client, task: str, table: Table, text_at: int) -> None:
-        """Reads the table once, to check and count its rows."""
-        self._client, self._task, self._table, self._text_at = client, task, table, text_at
-        self._total = 0
-        for row in table.rows():
-            self._total += 1
-            try:
-                _TEXT.validate_python(self._text(row) or "none")
-            except ValidationError as error:
-                raise InvalidInputError(f"{row.place}: {describe_errors(error.errors())}") from None
-        self.kind = client.task(task).kind
-
-    def write(self, output: Path, review: Path | None, review_rows: int) -> dict[str, Any]:
-        fields, header = _FIELDS[self.kind], self._table.header
-        if review and self.kind == "dialogue":
-            raise InvalidInputError("--review is for labels, and this is a dialogue task.")
-        prefix = ""
-        while {prefix + field for field in fields} & {name.lower() for name in header}:
-            prefix += "predicted_"
-        labels, abstained = Counter[str](), 0
-        doubtful: dict[str, LabelPrediction] = {}
-
-        def least_certain() -> dict[str, LabelPrediction]:
-            return dict(heapq.nsmallest(review_rows, doubtful.items(), key=lambda item: item[1].confidence))
-
-        def rows() -> Iterator[list[Any]]:
-            nonlocal abstained, doubtful
-            for row, prediction in self._answered():
-                if isinstance(prediction, LabelPrediction):
-                    labels.update([prediction.label] if prediction.label else prediction.labels)
-                    abstained += prediction.abstain
-                    doubtful[self._text(row)] = prediction
-                    doubtful = least_certain() if len(doubtful) > 4 * review_rows else doubtful
-                yield [*row.cells, *_cells(prediction, fields)]
-
-        write_rows(output, [*header, *(prefix + field for field in fields)], rows(), self._table.grid)
-        if review:
-            chosen = ([text, *_cells(prediction, fields)] for text, prediction in least_certain().items())
-            write_rows(review, ["text", *fields], chosen, self._table.grid)
-        return {
-            "output": str(output),
-            "rows": self._total,
-            "labels": dict(labels.most_common()),
-            "abstained": abstained,
-        }
-
-    def _answered(self) -> Iterator[tuple[Row, Prediction | None]]:
-        """Two requests are in flight, so that the service need not wait for the file."""
-        pending: deque[Future[list[tuple[Row, Prediction | None]]]] = deque()
-        size = 16 if self.kind == "dialogue" else 256
-        with ThreadPoolExecutor(2) as pool, progress() as bars:
-            bar = bars.add_task("Predicting", total=self._total)
-            for batch in batches(self._table.rows(), size, lambda row: len(self._text(row))):
-                pending.append(pool.submit(self._answer, batch))
-                if len(pending) == 2:
-                    yield from (done := pending.popleft().result())
-                    bars.advance(bar, len(done))
-            for future in pending:
-                yield from future.result()
-
-    def _answer(self, rows: Sequence[Row]) -> list[tuple[Row, Prediction | None]]:
-        """A row with no text keeps its place, and gets no answer."""
-        texts = list(dict.fromkeys(filter(None, map(self._text, rows))))
-        answers: Sequence[Prediction] = self._client.predict(self._task, texts).predictions if texts else ()
-        by_text = dict(zip(texts, answers, strict=True))
-        return [(row, by_text.get(self._text(row))) for row in rows]
-
-    def _text(self, row: Row) -> str:
-        return as_text(row.cells[self._text_at])
-
-
-def _cells(prediction: Prediction | None, fields: Iterable[str]) -> list[Any]:
-    values = (getattr(prediction, field, None) for field in fields)
-    return [round(value, 4) if isinstance(value, float) else value for value in values]
+def _labels(labelled: LabelPrediction | Evidence) -> str:
+    return labelled.label or "; ".join(labelled.labels or ())

@@ -25,7 +25,7 @@ Key = Annotated[str | None, typer.Option("--api-key", envvar="MEMIML_API_KEY", h
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TextColumn = Annotated[str | None, typer.Option(help="The texts' column, if its name is unusual.")]
 Sheet = Annotated[str | None, typer.Option(help="Which sheet of a workbook.")]
-Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
+Encoding = Annotated[str | None, typer.Option(help="A text file's encoding, if it is detected wrongly.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

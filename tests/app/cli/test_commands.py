@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 from memiml_app.cli import teach
 from memiml_app.cli.main import app
 from memiml_app.client import Client, ServiceError
-from support.servers import serving
+from memiml_app.files import writing
+from support.servers import free_port, serving
 from support.tiny_data import dialogues, reviews, write
 
 FORMULAS = ["=1+1", "+cmd|x", "@SUM(A1)", " -2+3 lamp"]
@@ -28,6 +29,12 @@ def write_csv(path, rows, **dialect):
     with path.open("w", newline="") as file:
         csv.writer(file, **dialect).writerows(rows)
     return path
+
+
+@pytest.fixture(autouse=True)
+def receipts(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr(writing, "user_cache_path", lambda name: folder)
 
 
 @pytest.fixture
@@ -52,13 +59,58 @@ def test_teach_label_a_file_and_correct_the_least_certain(shared_api, taught, tm
     ]
     assert (blank["no"], blank["predicted_label"]) == ("600", "")
     doubtful = list(csv.DictReader(review.read_text().splitlines(), delimiter=";"))
-    assert [float(row["confidence"]) for row in doubtful] == pytest.approx(
+    assert [float(row["confidence"].replace(",", ".")) for row in doubtful] == pytest.approx(
         sorted(p["confidence"] for p in expected)[:5], abs=1e-3
     )
     write_csv(review, [("text", "label"), *((row["text"], "Unsure") for row in doubtful)])
     memiml(shared_api, "teach", "shop", review)
     assert "Unsure" in memiml(shared_api, "predict", "shop", doubtful[0]["text"]).stdout
     assert "recall" in memiml(shared_api, "tasks", "report", "shop").stdout
+
+
+def test_a_dry_run_shows_the_examples_and_needs_no_service(shared_api, taught):
+    assert reviews(1)[0]["text"] in memiml(shared_api, "teach", "dry", taught, "--dry-run").stdout
+    assert shared_api.get("/tasks/dry").status_code == 404
+    shown = memiml(shared_api, "teach", "dry", taught, "--dry-run", "--json", "--url", f"127.0.0.1:{free_port()}")
+    assert json.loads(shown.stdout)["examples"] == reviews(30)
+
+
+def test_each_labels_score(shared_api, taught, tmp_path):
+    memiml(shared_api, "teach", "scored", taught)
+    memiml(shared_api, "predict", "scored", "-i", taught, "-o", tmp_path / "out.json", "--scores")
+    row = json.loads((tmp_path / "out.json").read_text())[0]
+    scores = shared_api.predict("scored", text=row["Review"])[0]["scores"]
+    assert {label: row[f"score_{label}"] for label in scores} == pytest.approx(scores, abs=1e-3)
+    assert f"{min(scores.values()):.0%}" in memiml(shared_api, "predict", "scored", row["Review"], "--scores").stdout
+
+
+def test_a_reply_shows_its_confidence_its_cue_and_the_candidates_scores(shared_api, tmp_path):
+    shared_api.teach("kim", dialogues())
+    asked, candidates = "what do you do ?", ["i work as a welder .", "[red] lamp"]
+    (expected,) = shared_api.predict("kim", text=asked, candidates=candidates, evidence=True)
+    options = "--evidence", "--candidate", candidates[0], "--candidate", candidates[1]
+    for shown in (
+        memiml(shared_api, "predict", "kim", asked, "hello", *options),
+        memiml(shared_api, "chat", "kim", *options, input=asked),
+    ):
+        assert f"confidence {expected['confidence']:.0%}" in shown.stderr
+        assert ("abstain" in shown.stderr.splitlines()[0]) == expected["abstain"]
+        assert next(line["cue"] for line in expected["evidence"] if "cue" in line) in shown.stdout
+        for each in expected["candidates"]:
+            assert any(each["text"] in line and f"{each['score']:.2f}" in line for line in shown.stdout.splitlines())
+    memiml(
+        shared_api,
+        "predict",
+        "kim",
+        "-i",
+        write_csv(tmp_path / "a.csv", [["text"], [asked]]),
+        "-o",
+        tmp_path / "b.json",
+    )
+    (row,), (reply,) = json.loads((tmp_path / "b.json").read_text()), shared_api.predict("kim", text=asked)
+    assert row == {"text": asked, "reply": reply["reply"], "abstain": reply["abstain"]} | {
+        "confidence": pytest.approx(reply["confidence"], abs=1e-3)
+    }
 
 
 def test_written_cells_are_never_formulas_and_read_back_as_they_were(shared_api, tmp_path):
@@ -82,7 +134,9 @@ def test_a_bad_row_sends_nothing_and_a_failed_prediction_leaves_the_old_output(s
     assert shared_api.get("/tasks/untouched").status_code == 404
     shared_api.teach("single", reviews(1))
     before = bad.read_bytes()
-    assert "two labels" in memiml(shared_api, "predict", "single", "-i", taught, "-o", bad, code=1).output
+    labelling = "predict", "single", "-i", taught, "-o", bad
+    assert "--overwrite" in memiml(shared_api, *labelling, code=1).output
+    assert "two labels" in memiml(shared_api, *labelling, "--overwrite", code=1).output
     assert "different files" in memiml(shared_api, "predict", "single", "-i", bad, "-o", bad, code=1).output
     assert (bad.read_bytes(), len(list(tmp_path.iterdir()))) == (before, 2)
 

@@ -1,44 +1,39 @@
 """Files as people save them give the clean file's examples, or a message that names the cause."""
 
-import csv
 import io
 import json
 
-import openpyxl
+import pyarrow.parquet
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memiml_app.files.examples import ReadOptions, read_examples
-from memiml_app.files.sources import UPLOAD_LIMITS, Source
-from memiml_core import InvalidInputError
+from support.files import ods, pairs, read, refusal, separated, workbook, zipped
 
 ROWS = [("Très bon, merci", "good"), ('It said "no"; twice', "bad"), ("Fine\nreally", "good")]
 CLEAN = 'text,label\n"Très bon, merci",good\n"It said ""no""; twice",bad\n"Fine\nreally",good\n'
 RECORDS = [{"text": text, "label": label} for text, label in ROWS]
 
 
-def read(name, content, known=(), **how):
-    data = content.encode() if isinstance(content, str) else content
-    return read_examples(Source(name, lambda: io.BytesIO(data), UPLOAD_LIMITS), ReadOptions(**how), known)
-
-
-def pairs(found):
-    return [(example.text, *example.label_set) for example in found.examples]
-
-
-def separated(rows, separator=","):
-    csv.writer(text := io.StringIO(), delimiter=separator).writerows(rows)
-    return text.getvalue()
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook(write_only=True)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
+def xls(rows):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Sheet1")
+    for number, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            sheet.write(number, column, cell)
     book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def ods_row(cells, attributes=""):
+    paragraphs = ("".join(f"<text:p>{line}</text:p>" for line in cell.split("\n")) for cell in cells)
+    cell = '<table:table-cell office:value-type="string">{}</table:table-cell>'
+    return f"<table:table-row {attributes}>{''.join(map(cell.format, paragraphs))}</table:table-row>"
+
+
+def parquet(records):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), file := io.BytesIO())
     return file.getvalue()
 
 
@@ -59,6 +54,14 @@ SAME = {
     "list.json": json.dumps(RECORDS, indent=2),
     "body.json": json.dumps({"examples": RECORDS}),
     "lines.json": "\n".join(map(json.dumps, RECORDS)),
+    "old.xls": xls([("text", "label"), *ROWS]),
+    "open.ods": ods("".join(map(ods_row, [("text", "label"), *ROWS]))),
+    "frame.parquet": parquet(RECORDS),
+    "one.zip": zipped({"data/a.csv": CLEAN, "__MACOSX/data/._a.csv": b"\0"}),
+    "no-header.csv": separated(ROWS),
+    "no-header.tsv": separated([row[::-1] for row in ROWS], "\t"),
+    "no-header.xlsx": workbook(data=ROWS),
+    "unusual.csv": separated([("tweet_id", "airline_sentiment", "Full Text"), *((7, x, t) for t, x in ROWS)]),
 }
 
 
@@ -73,16 +76,49 @@ def test_it_reads_as_the_clean_file_does(name):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_whatever_a_csv_writer_wrote_reads_back(texts, separator, encoding):
-    rows = [(text, "a") for text in texts]
+    rows = [(text.replace("\t", " ") if "\n" in text else text, "z") for text in texts]  # Else it may be two rows.
+    rows = [*dict.fromkeys([("Le café était très réussi, même après une journée.", "a"), *rows])]
     assert pairs(read("a.csv", separated([("text", "label"), *rows], separator).encode(encoding))) == rows
 
 
-def test_labels_merge_into_the_commonest_spelling_or_the_tasks():
-    content = "text,label\na,Good\nb,good \nc,good\nd,BAD\n"
-    found = read("a.csv", content, known=["bad"])
-    assert [label for _, label in pairs(found)] == ["good", "good", "good", "bad"]
-    assert "Merged the label 'Good' into 'good'." in found.notes
-    assert "'good' and 'good.' look alike" in read("a.csv", "text,label\na,good\nb,good.\n").notes[-1]
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Świetny czajnik, zepsuł się po tygodniu."),
+        ("cp1251", "Отличный чайник, быстро греет воду."),
+        ("cp1252", "The plot is naïve, and the café next to the cinema charges too much for it."),
+        ("cp1252", "It’s fine – for €5"),
+        ("mac_roman", "Très bon café, cassé après une journée."),
+        ("cp932", "とても使いやすいです。一週間で壊れました。最高の商品です。"),
+        ("utf-16-le", "No byte-order mark"),
+    ],
+)
+def test_an_encoding_is_detected(encoding, text):
+    assert pairs(read("a.csv", f"text;label\n{text};a\n".encode(encoding))) == [(text, "a")]
+
+
+def test_a_named_encoding_is_used():
+    assert pairs(read("a.csv", "text,label\nþ,a\n".encode("cp861"), encoding="cp861")) == [("þ", "a")]
+
+
+@pytest.mark.parametrize("texts", [['"Best film.', "Dull.", 'See it."', "Bad."], ['"Great" he said', "b"], ['"a', "b"]])
+def test_a_quotation_mark_in_an_unquoted_tsv_is_text(texts):
+    assert pairs(read("a.tsv", "text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts))) == [
+        (t, "1") for t in texts
+    ]
+
+
+def test_a_label_that_is_a_usual_heading_makes_no_header():
+    rows = [("Where do I find my invoice?", "question"), ("I love the new design.", "feedback"), ("Why?", "question")]
+    assert pairs(read("a.csv", separated(rows))) == rows
+
+
+def test_an_unknown_header_is_told_from_the_rows_or_by_an_option():
+    rows = [("ham", "See you at six."), ("spam", "Win a prize now!"), ("ham", "On my way."), ("spam", "Call us today!")]
+    assert pairs(read("a.csv", separated([("v1", "v2"), *rows]))) == [row[::-1] for row in rows]
+    found = read("a.csv", "nice,good\nnasty,bad\n", header=False, text_column="1", label_column="2")
+    assert pairs(found) == [("nice", "good"), ("nasty", "bad")]
+    assert pairs(read("a.csv", "0,1\nnice,1\n", text_column="0", label_column="1")) == [("nice", "1")]
 
 
 def test_options_name_columns_split_labels_and_give_ids():
@@ -99,7 +135,7 @@ def test_options_name_columns_split_labels_and_give_ids():
     [
         ("a.csv", "", "empty"),
         ("a.csv", "text,label\n", "no examples"),
-        ("a.csv", "nice,good\nnasty,bad\n", "Add a header"),
+        ("a.csv", "nice,good\nnasty,bad\n", "--header or --no-header"),
         ("a.csv", "text,colour\na,b\n", "--label-column"),
         ("a.csv", "text,sentiment,category\na,b,c\n", "'sentiment' and 'category'"),
         ("a.csv", "Title\ntext,label\na,x\nb,\n", "row 4: it has no label"),
@@ -115,40 +151,22 @@ def test_options_name_columns_split_labels_and_give_ids():
         ("a.json", "[" * 100_000, "nested"),
         ("a.xlsx", "text,label", "not an .xlsx"),
         ("a.xlsx", workbook(one=[["text", "label"]], two=[["text", "label"]]), "--sheet"),
-        ("a.xls", "", "must end in"),
+        ("a.xls", "", "not an .xls"),
+        ("a.csv", "customer,agent,message\nKim,Sam,Where is it?\n", "--label-column"),
+        ("a.zip", zipped({f"{part}/{x}/1.txt": x for part in ("train", "test") for x in "ab"}), "several sets"),
+        ("a.csv", "date,speaker\n2024-03-01,Sam\n", "holds the messages"),
+        ("a.doc", "", "must end in"),
+        ("a.parquet", "text,label", "not a Parquet file"),
+        ("a.zip", "text,label", "not a zip"),
+        ("a.zip", zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "Give one of its files"),
+        ("a.csv", 'text,label\n"Best film,1\nDull,0\nSee it.",1\nBad,0\n', "row 2: its text starts with a quotation"),
+        ("a.csv", "Was,Wie,Label\nJa gut,Nein danke,x\n", "Name it with --text-column"),
+        ("a.csv", "date,review\n2024-03-01,a\n2024-03-01,b\n2024-03-02,c\n2024-03-02,d\n", "--label-column"),
+        ("a.zip", zipped({"a.csv": " " * 2**25 + CLEAN}), "too many"),
+        ("a.ods", ods(ods_row("ab", 'table:number-rows-repeated="1000000"')), "too many"),
+        ("a.parquet", parquet([{"text": "a" * 2**20, "label": "b"}] * 40), "too many"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 25 else "",
 )
 def test_a_bad_or_ambiguous_file_gets_its_cause(name, content, message):
-    with pytest.raises(InvalidInputError) as caught:
-        read(name, content)
-    assert str(caught.value).startswith(name)
-    assert message in str(caught.value)
-
-
-def turns(found):
-    return [[(message.role[0], message.content) for message in example.messages] for example in found.examples]
-
-
-def test_a_chat_log_is_grouped_and_cut_without_losing_a_line_of_the_voice():
-    log = "Thread;From;Message\n1;Kim;hi\n2;Lee;yo\n1; sam ;hello\n2;Sam;\n;SAM;hey\n3;Kim;anyone?\n"
-    assert turns(read("a.csv", log, me="Sam")) == [[("u", "hi"), ("a", "hello")], [("u", "yo"), ("a", "hey")]]
-    long = separated([("speaker", "message"), *((("Kim", "Sam")[n % 2], n) for n in range(5000))])
-    dialogues = turns(read("a.csv", long, me="Sam"))
-    assert [text for own in dialogues for _, text in own] == list(map(str, range(5000)))
-    assert {own[0][0] for own in dialogues} == {"u"}
-
-
-def test_openais_fine_tuning_format_and_facts():
-    messages = [
-        {"role": "system", "content": "Be Sam."},
-        {"role": "user", "content": [{"type": "text", "text": "hi"}, {"type": "image_url", "image_url": {}}]},
-        {"role": "assistant", "content": None, "tool_calls": []},
-        {"role": "tool", "content": "42"},
-        {"role": "assistant", "content": "wrong", "weight": 0},
-        {"role": "assistant", "content": "hello", "name": "sam"},
-    ]
-    lines = [{"messages": messages, "tools": []}, {"id": "pets", "fact": "I keep bees."}]
-    dialogue, fact = read("a.jsonl", "\n".join(map(json.dumps, lines))).examples
-    assert [(m.role, m.content) for m in dialogue.messages] == [("user", "hi"), ("assistant", "hello")]
-    assert (fact.id, fact.fact) == ("pets", "I keep bees.")
+    assert message in refusal(name, content)

@@ -11,7 +11,8 @@ from pydantic import Field
 
 from memiml_app import limits
 from memiml_app.errors import TooLargeError
-from memiml_app.files.examples import ReadOptions, read_examples
+from memiml_app.files.examples import read_examples
+from memiml_app.files.options import ReadOptions
 from memiml_app.files.sources import UPLOAD_LIMITS, Source
 from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, Tenant, unless_abandoned
 from memiml_app.http.schemas import (
@@ -46,13 +47,14 @@ async def teach(request: Request, app: App, ref: Task, body: SupportRequest) -> 
 
 @router.post("/{id}/upload", openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
 async def upload(request: Request, app: App, ref: Task, how: Annotated[Upload, Query()]) -> UploadResponse:
-    """Adds the examples in a spreadsheet, JSON file or chat log, which is the body. It reads as `memiml teach` does."""
+    """Adds the examples in a table, or a chat app's or a tool's export, which is the body. See `memiml teach`."""
     record = await app.states.record(ref)
     if len(content := await request.body()) > limits.UPLOAD_BYTES:
         raise TooLargeError(f"The file is over {limits.UPLOAD_BYTES // 2**20} MiB. Send it with `memiml teach`.")
     source = Source(how.name, lambda: io.BytesIO(content), UPLOAD_LIMITS)
     async with app.teaching.turn(TaskRef(ref.tenant, "")):  # Or one tenant's files could take every thread.
-        found = await asyncio.to_thread(read_examples, source, how, record.labels if record else ())
+        labels, kind = (record.labels, record.kind) if record else (None, None)
+        found = await asyncio.to_thread(read_examples, source, how, labels, kind)
     taught = await unless_abandoned(request, _teach(app, ref, found.examples, record))
     return UploadResponse(**dict(taught), notes=found.notes)
 

@@ -1,0 +1,1 @@
+"""Turns chat logs, apps' exports and sheets of questions and answers into dialogues."""

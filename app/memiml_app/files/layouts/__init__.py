@@ -1,0 +1,1 @@
+"""Works out what a file holds, and finds its examples."""

@@ -1,0 +1,34 @@
+"""What a user can say about a file, and what reading it finds."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from memiml_core.types.config import Frozen
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Found = tuple[str, dict[str, Any]]
+"""Where an example stands in the file, and its fields."""
+
+_ENCODINGS = r"^(?i:utf|cp|iso|windows|latin|mac|koi|gb|big|euc|shift|ascii)[A-Za-z0-9_-]{0,20}$"
+
+
+class ReadOptions(Frozen):
+    """How to read a file, where it does not say so itself."""
+
+    text_column: str | None = None
+    label_column: str | None = None
+    id_column: str | None = Field(default=None, description="Its values become the examples' ids.")
+    label_separator: str | None = Field(default=None, min_length=1, description="Splits a cell into several labels.")
+    multi_label: bool | None = Field(default=None, description="Whether a text may have several labels.")
+    label_names: str | None = Field(default=None, description="Names for the labels 0, 1, 2..., joined by commas.")
+    skip_unlabelled: bool = False
+    me: str | None = Field(default=None, description="In a chat log, the speaker whose voice to learn.")
+    speaker_column: str | None = None
+    conversation_column: str | None = None
+    time_column: str | None = None
+    reply_column: str | None = Field(default=None, description="In a sheet of questions, the column of answers.")
+    date_order: DateOrder | None = Field(default=None, description="How to read a date such as 01/02/2024.")
+    header: bool | None = Field(default=None, description="Whether the first row names the columns.")
+    sheet: str | None = None
+    encoding: str | None = Field(default=None, pattern=_ENCODINGS)

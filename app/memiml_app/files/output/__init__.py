@@ -1,0 +1,1 @@
+"""Gives a table back with the answers beside it."""
