@@ -63,7 +63,8 @@ class Source:
 
         def is_wanted(name: str) -> bool:
             is_hidden = any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
-            return not is_hidden and PurePosixPath(name).suffix[1:].lower() in endings
+            is_file = name[-1:] not in ("", "/")
+            return is_file and not is_hidden and PurePosixPath(name).suffix[1:].lower() in endings
 
         if self.folder:
             paths = {path.relative_to(self.folder).as_posix(): path for path in sorted(self.folder.rglob("*"))}
@@ -72,7 +73,7 @@ class Source:
         with self.open() as file:
             try:
                 with ZipFile(file) as archive:
-                    parts = [part for part in archive.infolist() if not part.is_dir() and is_wanted(part.filename)]
+                    parts = [part for part in archive.infolist() if is_wanted(part.filename)]
                     self.check_size(rows=len(parts), unzipped_bytes=sum(part.file_size for part in parts))
                     parts.sort(key=lambda part: part.filename)
                     yield [Source(part.filename, partial(archive.open, part), self.limits) for part in parts]

@@ -57,7 +57,7 @@ SAME = {
     "old.xls": xls([("text", "label"), *ROWS]),
     "open.ods": ods("".join(map(ods_row, [("text", "label"), *ROWS]))),
     "frame.parquet": parquet(RECORDS),
-    "one.zip": zipped({"data/a.csv": CLEAN, "__MACOSX/data/._a.csv": b"\0"}),
+    "one.zip": zipped({"data/": "", "data/a.csv": CLEAN, "__MACOSX/data/._a.csv": b"\0"}),
     "no-header.csv": separated(ROWS),
     "no-header.tsv": separated([row[::-1] for row in ROWS], "\t"),
     "no-header.xlsx": workbook(data=ROWS),
