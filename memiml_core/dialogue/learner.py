@@ -27,6 +27,8 @@ _SEQUENCES_AT_ONCE = 8
 _BATCH_COST = 3072
 _USUAL_TOKENS = 512
 _ABSTAIN_BELOW = 0.4
+_CUT_SHORT = 0.1
+"""Scales the confidence of a reply that did not end: it can seldom be sent as it is."""
 _PRIOR_SHARE = 0.6
 """How much of a candidate's likelihood anywhere is taken off its score, so that stock phrases gain nothing."""
 
@@ -108,12 +110,9 @@ class DialogueLearner(Learner[ReplyPrediction]):
             prefill = yield from prepared.model.prefill(options.max_tokens)
             replies, streamed = yield from self.write(prepared.model, prefill, guard, options, on_text)
         signs, keys = yield from self.signs(state, prepared, context, replies)
-        confidences = self._confidence(torch.tensor(signs)).sigmoid()
-        order = (
-            diverse(confidences.cpu(), keys.cpu(), options.n)
-            if streamed == 1
-            else list(range(len(replies)))[: options.n]
-        )
+        confidences = self._confidence(torch.tensor(signs)).sigmoid().cpu()
+        confidences *= torch.tensor([1.0 if reply.finished else _CUT_SHORT for reply in replies])
+        order = diverse(confidences, keys.cpu(), options.n) if streamed == 1 else list(range(len(replies)))[: options.n]
         replies = [replies[row] for row in order]
         for number in range(streamed, len(replies)):
             on_text(number, replies[number].text)
@@ -178,7 +177,8 @@ class DialogueLearner(Learner[ReplyPrediction]):
             if number < streamed:
                 on_text(number, text)
 
-        return (yield from decoder.write(prefill, sequences_for(options), on_chosen)), streamed
+        count = sequences_for(options)
+        return (yield from decoder.write(prefill, count, on_chosen, spare=(count - options.n) // 2)), streamed
 
     def _rank(self, model: ConditionedModel, texts: Sequence[str]) -> Steps[tuple[list[Reply], list[Candidate]]]:
         """The replies, best first, and their scores in the order given."""

@@ -37,7 +37,12 @@ def everything_stored(storage):
     return b"".join(key + b"".join(readers[client.type(key)](key)) for key in client.scan_iter())
 
 
-@pytest.mark.parametrize(("examples", "texts"), [(reviews(90), TEXTS), (dialogues(count=5), QUESTIONS)])
+DATED = [example | {"time": f"2026-01-0{day}"} for day, example in enumerate(dialogues(count=5), start=1)]
+
+
+@pytest.mark.parametrize(
+    ("examples", "texts"), [(reviews(90), TEXTS), (list({str(e["messages"]): e for e in DATED}.values()), QUESTIONS)]
+)
 def test_1_answers_do_not_depend_on_how_the_examples_came(api, examples, texts):
     api.teach("at-once", examples)
     detour = api.teach("piecemeal", [{"fact": "a"} if "messages" in examples[0] else {"text": "a", "label": "c"}])
@@ -59,7 +64,10 @@ def test_1_answers_do_not_depend_on_the_batch_other_tasks_the_cache_or_the_repli
             replies = [[pool.submit(replica.predict, f"user{n}", text=text) for text in QUESTIONS] for n in range(4)]
             for n in range(4):
                 assert [future.result()[0] for future in labels[n]] == close_to(expected[n][0])
-                assert [future.result()[0] for future in replies[n]] == expected[n][1]
+                assert [future.result()[0] for future in replies[n]] == close_to(expected[n][1])
+            batches = replica.service.metrics.batch_size.collect()[0].samples
+            alone, total = batches[0].value, next(s.value for s in batches if s.name.endswith("_count"))
+            assert alone < total  # Some requests did share a pass.
 
 
 def test_2_every_replica_reads_a_write_at_once_and_whole(api, storage, bundles):
@@ -139,7 +147,7 @@ def test_4_what_was_acknowledged_survives_kill_9(request, storage, bundles):
         request.getfixturevalue("redis_server").kill()
         request.getfixturevalue("redis_server").start()
     with serving(bundle=bundles, **storage) as api:
-        assert (answers(api), api.predict("sam", texts=QUESTIONS)) == (close_to(before[0]), before[1])
+        assert (answers(api), api.predict("sam", texts=QUESTIONS)) == (close_to(before[0]), close_to(before[1]))
         assert api.ok("GET", "/tasks/last")["revision"] == last["revision"]
         assert len(api.ok("GET", "/tasks/last/support")["examples"]) == 6
 

@@ -69,8 +69,11 @@ class Decoder:
     guard: Guard
     options: Options
 
-    def write(self, prefill: Prefill, count: int, on_text: OnText) -> Steps[list[Reply]]:
-        """Replies that open with different tokens: these differ far more than a search's runners-up do."""
+    def write(self, prefill: Prefill, count: int, on_text: OnText, spare: int = 0) -> Steps[list[Reply]]:
+        """Replies that open with different tokens: these differ far more than a search's runners-up do.
+
+        The slowest `spare` of them are not waited for, unless the first is one.
+        """
         seeds, first = random.Random(self.options.seed), self._usable(prefill.log_probabilities, ())
         drafts = []
         for number in range(count):
@@ -85,7 +88,8 @@ class Decoder:
             for number, draft in enumerate(drafts):
                 if piece := self._newly_final(draft):
                     on_text(number, piece)
-            if not (unfinished := [draft for draft in drafts if draft.reply is None]):
+            unfinished = [draft for draft in drafts if draft.reply is None]
+            if drafts[0].reply and len(unfinished) <= spare:
                 return [draft.reply for draft in drafts if draft.reply]
             scores = yield from self.model.step([d.tokens for d in unfinished], [d.cache for d in unfinished])
             for draft, row in zip(unfinished, scores, strict=True):

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
@@ -9,10 +10,12 @@ from torch import Tensor
 
 from memiml_core.dialogue.model.network import Columns, entropies_of, histories_of
 from memiml_core.dialogue.model.token_memory import Positions
+from memiml_core.dialogue.prompt.layout import Transcript
 from memiml_core.dialogue.voice import VoiceLearner
 from memiml_core.types import steps
 from memiml_training.datasets.dialogues.speakers import Speaker
 from memiml_training.dialogue.episodes import Episode, Memories
+from memiml_training.engine import ranks
 from memiml_training.engine.progress import track
 from memiml_training.engine.stages import Run
 
@@ -46,26 +49,38 @@ class Activations:
         by_speaker: dict[Speaker, list[Episode]] = {}
         for episode in episodes:
             by_speaker.setdefault(episode.speaker, []).append(episode)
-        tasks = [self._task(speaker, found) for speaker, found in track(list(by_speaker.items()), "reading")]
-        return [task for task in tasks if task]
+        entries = list(by_speaker.items())
+        # Each process fills the cache for its share of the speakers, and then finds the others' there.
+        tasks = {row: self._task(*entries[row]) for row in track(ranks.own_share(range(len(entries))), "reading")}
+        found = (tasks[row] if row in tasks else self._task(*entries[row]) for row in range(len(entries)))
+        return [task for task in found if task]
 
     def _task(self, speaker: Speaker, episodes: Sequence[Episode]) -> ObservedTask | None:
         learner, features = self._memories.learner, self._memories.features(speaker.past)
-        support, keys = [], []
-        for row, windows in learner.read_closely(speaker.past, features):
-            if (digest := speaker.past[row].digest) not in self._dialogues:
-                jobs = steps.gather(map(learner.network.observe, windows), width=4, cost=10**9)
-                self._dialogues[digest] = self._run.cached_columns(
-                    windows,
-                    lambda jobs=jobs: _halved(_joined(steps.run(jobs, self._run.autocast))),  # type: ignore[misc]
-                )
-            support.append(self._dialogues[digest])
-            keys.append(features[row]["keys"])
-        if not support:
+        if not (read := dict(learner.read_closely(speaker.past, features))):
             return None
+        digests = {row: speaker.past[row].digest for row in read}
+        self._read_support({digests[row]: w for row, w in read.items() if digests[row] not in self._dialogues})
+        support, keys = [self._dialogues[digests[row]] for row in read], [features[row]["keys"] for row in read]
         identity = [e.digest for e in speaker.past], [episode.excerpts for episode in episodes]
         queries = self._run.cached_columns(identity, lambda: _joined([self._observe(episode) for episode in episodes]))
         return ObservedTask(speaker.name, support, keys, queries)
+
+    def _read_support(self, dialogues: dict[str, list[Transcript]]) -> None:
+        """Short dialogues are read together, but cached apart, since speakers may share them."""
+
+        @cache
+        def observed() -> dict[int, Columns]:
+            windows = [window for found in dialogues.values() for window in found]
+            jobs = steps.gather(map(self._memories.learner.network.observe, windows), width=16, cost=16_000)
+            return dict(zip(map(id, windows), steps.run(jobs, self._run.autocast), strict=True))
+
+        def columns(windows: list[Transcript]) -> dict[str, Tensor]:
+            joined = _joined([observed()[id(window)] for window in windows])
+            return joined | {"hidden": joined["hidden"].half()}
+
+        for digest, windows in dialogues.items():
+            self._dialogues[digest] = self._run.cached_columns(windows, partial(columns, windows))
 
     def _observe(self, episode: Episode) -> dict[str, Tensor]:
         inputs, transcript, keys, _ = self._memories.lay_out(episode)
@@ -109,7 +124,3 @@ def _output_rows(learner: VoiceLearner) -> Tensor:
 
 def _joined(parts: Sequence[Columns]) -> dict[str, Tensor]:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-
-
-def _halved(columns: dict[str, Tensor]) -> dict[str, Tensor]:
-    return columns | {"hidden": columns["hidden"].half()}

@@ -51,13 +51,13 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
     if recipe.language_model.steps:
         curriculum = curriculum_of(run, recipe.language_model, data)
         fit_language_model(run, Memories(learner), curriculum, recipe.language_model)
-    if recipe.details:
-        stage = KeyStage(
-            after_keys, network.keys, network.theta.tagger, curriculum_of(after_keys, recipe.details, data)
-        )
-        stage.fit("details", recipe.details, centre=False)
+    for name, schedule in {"details": recipe.details, "real-details": recipe.real_details}.items():
+        if schedule:
+            curriculum, splice = curriculum_of(after_keys, schedule, data), schedule is recipe.real_details
+            KeyStage(after_keys, network.keys, network.theta.tagger, curriculum, splice).fit(name, schedule, centre=False)
+            run.depends_on(schedule)
+    if after_keys.history:
         run.history |= after_keys.history
-        run.depends_on(recipe.details)
         learner.keys = _as_served(network.keys, run.device)
     return Memories(learner)
 

@@ -169,6 +169,8 @@ class VoiceRecipe(_Recipe):
     language_model: SpeakerSchedule
     details: SpeakerSchedule | None = None
     """More of the `keys` stage, for the tagger's sake. It can be changed without training the language model again."""
+    real_details: SpeakerSchedule | None = None
+    """The same once more, with written details set into the real sources' text."""
     meta: SpeakerSchedule
     confidence: ConfidenceSchedule | None = None
     compile: bool = False

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, softplus
 
 from memiml_core.dialogue.model.tagger import THRESHOLD, DetailTagger, EncodedExchange
-from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, exchanges_of
+from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, exchanges_of, sentences
 from memiml_core.dialogue.prompt.privacy import KINDS, Detail
 from memiml_core.dialogue.remembering import ExchangeBatch
 from memiml_core.method.keys import KeyNetwork
@@ -26,6 +26,7 @@ _ANCHORED_CUES, _ANCHORS_A_STEP = 2000, 4
 _UNMARKED_EXCHANGES = 8
 _GREETED = re.compile(r"(?i:\b(?:hi|hey|hello|sorry|thanks|dear|name is|i'm|i am))\W+[A-Z]|, [A-Z]\w+[.!]")
 """In data that marks no details, a line like this may well hold a name, and so cannot show what is not one."""
+_GREETED_BY_NAME = re.compile(r"(?:@\w+ )*(?:Hi|Hey|Hello)(?: there)?,? (?!There|Again)([A-Z][a-z]+) ?[,.!-]")
 
 
 class Marked(NamedTuple):
@@ -36,11 +37,14 @@ class Marked(NamedTuple):
 
 
 class KeyStage:
-    def __init__(self, run: Run, network: KeyNetwork, tagger: DetailTagger, curriculum: Curriculum) -> None:
+    def __init__(self, run: Run, network: KeyNetwork, tagger: DetailTagger, curriculum: Curriculum, splice: bool = False) -> None:
+        """With `splice`, real text gets details too. Otherwise the tagger learns that what looks real has none."""
+        self._splice, self._marked_lines = splice, list[tuple[str, Sequence[Detail]]]()
         self._run, self._network, self._tagger, self._curriculum = run, network, tagger, curriculum
         self._values: dict[int, list[str]] = defaultdict(list)
         for speaker in dict.fromkeys(e.speaker for _, episodes in curriculum.training for e in episodes):
             for text, details in (speaker.details or {}).items():
+                self._marked_lines += [(text, details)] * bool(details)
                 for start, end, kind in details:
                     self._values[kind].append(text[start:end])
 
@@ -69,6 +73,8 @@ class KeyStage:
         """Each query's scores for the past exchanges and which are relevant; each word's logits and its kind."""
         speaker, network = episode.speaker, self._network
         marked = _marked(speaker)
+        if self._splice and speaker.details is None:
+            marked = [self._with_details(rng, each) for each in marked]
         if rng:
             marked = [self._varied(rng, each) for each in marked]
             marked = marked if speaker.details else rng.sample(marked, min(len(marked), _UNMARKED_EXCHANGES))
@@ -83,6 +89,20 @@ class KeyStage:
         kinds = [kind for each, encoded in zip(marked, batch.encoded, strict=False) for kind in _kinds(each, encoded)]
         logits = self._tagger(batch.encoded, states[: len(batch.encoded)])[: len(kinds)]
         return scores, scores.new_tensor(relevant).view(scores.shape).bool(), logits, logits.new_tensor(kinds).long()
+
+    def _with_details(self, rng: random.Random | None, marked: Marked) -> Marked:
+        """A real exchange with the name that it greets marked, or at times with a written line's details set in it."""
+        cue, text = marked.exchange
+        if greeted := _GREETED_BY_NAME.match(text):
+            return Marked(marked.exchange, ((), [Detail(*greeted.span(1), KINDS.index("name"))]))
+        if marked.details is None or rng is None or rng.random() < 0.6:
+            return marked
+        line, details = rng.choice(self._marked_lines)
+        pieces = sentences(text)
+        place = rng.randint(0, len(pieces))
+        offset = sum(len(piece) + 1 for piece in pieces[:place])
+        moved = [Detail(start + offset, end + offset, kind) for start, end, kind in details]
+        return Marked(Exchange(cue, " ".join([*pieces[:place], line, *pieces[place:]])), ((), moved))
 
     def _varied(self, rng: random.Random, marked: Marked) -> Marked:
         """The exchange with other details of the same kinds, so that the tagger goes by context and not by rote."""
