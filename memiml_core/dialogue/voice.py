@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +26,7 @@ from memiml_core.types.examples import Dialogue, Example, Fact, Message
 from memiml_core.types.steps import Steps, collect, gather
 
 _EARLIER_TURNS_WEIGHT = 0.35
+_SURE_NOTES = 2
 _PREFIX = "tokens."
 
 
@@ -149,7 +149,10 @@ class VoiceLearner(DialogueLearner):
         if passing := self._passing(context, notes):
             keys, _ = yield from encode_exchanges(self.keys, self._support_states, [q.exchange for q in passing])
             distances |= dict(zip(passing, (2 - 2 * keys @ key).tolist(), strict=True))
-        return Retrieved(key, by_priority([quote for quote, _ in sorted(distances.items(), key=itemgetter(1))]), rows)
+        nearest = sorted(distances, key=distances.__getitem__)
+        # A note is given for this very reply, so some are quoted however far they seem.
+        noted = [quote for quote in nearest if quote.is_fact and quote not in rows][:_SURE_NOTES]
+        return Retrieved(key, noted + by_priority([quote for quote in nearest if quote not in noted]), rows)
 
     def _passing(self, context: Sequence[Message], notes: Sequence[str]) -> list[Quote]:
         """What only this request holds. It is later than all that is stored, and this partner's own."""

@@ -45,5 +45,5 @@ def test_batched_local_adaptation_equals_autograd_on_each_query(loss, seed, step
 
     alone = [by_autograd(omega, output, *row, *LOSSES[loss]) for row in zip(queries, keys, values, shares, strict=True)]
     torch.testing.assert_close(batched, torch.stack(alone), atol=1e-12, rtol=1e-9)
-    assert not batched.requires_grad
+    assert batched.requires_grad  # The token memory is meta-trained through it.
     assert torch.equal(omega.weight, before)

@@ -4,10 +4,10 @@ import pytest
 
 from memiml_training.classification.episodes import TaskSet
 from memiml_training.classification.measures import auroc, calibration_error, recalls
-from memiml_training.datasets.personachat import read_personas, valid_half
+from memiml_training.datasets.dialogues.personachat import held_out_speakers, read_personas
+from memiml_training.datasets.dialogues.written import VOICES, read_written
 from memiml_training.datasets.reviews import arsc_test_tasks, read_arsc
 from memiml_training.datasets.short_texts import read_intent_pairs, read_intents
-from memiml_training.dialogue.interviews import Interviewer
 from memiml_training.engine.recipe import Source
 from support.tiny_data import write
 
@@ -30,7 +30,7 @@ def test_persona_chat_is_read_with_candidates_silence_and_reworded_personas(tmp_
         tmp_path / "train_self_original.txt", episode("a", "b", "c") + episode("c", "x", "y") + episode("b", "d", "a")
     )
     (persona,) = read_personas(tmp_path, "train")
-    assert persona.facts == ["a", "b", "c", "d"]
+    assert persona.descriptions == [["a", "b", "c"], ["b", "d", "a"]]
     assert [(m.role, m.content) for m in persona.dialogues[1].messages] == [
         ("assistant", "hi !"),
         ("user", "hello"),
@@ -39,7 +39,9 @@ def test_persona_chat_is_read_with_candidates_silence_and_reworded_personas(tmp_
 
 
 def test_the_halves_of_valid_share_no_speaker(data):
-    tune, report = ({tuple(p.facts) for p in valid_half(data / "personachat", half)} for half in ("tune", "report"))
+    tune, report = (
+        {tuple(s.description) for s in held_out_speakers(data / "personachat", half)} for half in ("valid", "test")
+    )
     assert (len(tune), len(report), tune & report) == (3, 3, set())
 
 
@@ -58,12 +60,21 @@ def test_an_episodes_queries_are_not_in_its_support_and_have_its_labels(data, op
         assert asked <= taught
 
 
-def test_an_interview_answers_only_from_the_quoted_lines():
-    rng, lines = random.Random(0), ["nice ! i am a welder , and you ?", "work is busy .", "where do you work ?"]
-    (question,) = Interviewer(["i am a nurse ."]).questions(rng, lines, 4)
-    assert question.reply(rng, lines).startswith("i am a welder .")
-    assert question.reply(rng, lines[1:]) is None
-    assert question.reply(rng, lines[2:]).startswith("hmm")
+def test_a_written_voice_is_read_with_its_order_topics_and_details(tmp_path):
+    lines = ["== Sam", "- home", "F: I live in York.", "-", "A: It's {name:Jo Li}", "B: hi {name:jo}!"]
+    write(tmp_path / "voices.txt", [*lines, "? home", "A: where?", "B: york"])
+    (speaker,) = read_written(tmp_path)
+    fact, chat = speaker.past
+    assert fact.time < chat.time
+    assert speaker.topics[speaker.new[0].digest] == speaker.topics[fact.digest] == {"home"}
+    assert (speaker.details["It's Jo Li"], speaker.details["hi jo!"]) == ([(5, 10, 0)], [(3, 5, 0)])
+
+
+@pytest.mark.parametrize("folder", ["first", "second", "details"])
+def test_the_shipped_voices_hold_no_broken_mark(folder):
+    texts = [text for speaker in read_written(VOICES / folder) for text in speaker.details]
+    assert len(texts) > 1000
+    assert not [text for text in texts if "{name:" in text or "{number:" in text]
 
 
 def test_measures():

@@ -12,7 +12,7 @@ from memiml_training.datasets.dialogues.written import VOICES, read_written
 
 _PART = 0.1, 0.15
 """Voices that the `dialogue` recipe trains no other stage on."""
-_CONVERSATIONS = 6
+_CONVERSATIONS = 4
 
 
 def main(bundle: str) -> None:

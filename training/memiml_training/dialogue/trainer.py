@@ -1,11 +1,14 @@
 """Trains a voice model, stage by stage. Each stage freezes what it trained."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import torch
 from transformers import AttentionInterface
 
 from memiml_core.backbones.packing import ATTENTION_NAME, packed_attention
+from memiml_core.dialogue.model.language_model import LanguageModel
 from memiml_core.dialogue.model.network import VoiceNetwork
 from memiml_core.dialogue.voice import VoiceLearner
 from memiml_core.method.fast_keys import freeze_keys
@@ -42,19 +45,17 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
     after_keys = run.fork()
     learner = VoiceLearner(network, "training")
     learner.keys = _as_served(network.keys, run.device)
-    if recipe.compile:
-        # Attention's layout is Python that changes with every batch.
-        AttentionInterface.register(ATTENTION_NAME, torch.compiler.disable(packed_attention))
-        for layer in learner.model.backbone.base_model.layers:
-            layer.compile(dynamic=True)
     run.depends_on(config.language_model, config.tuned_layers)
     if recipe.language_model.steps:
         curriculum = curriculum_of(run, recipe.language_model, data)
-        fit_language_model(run, Memories(learner), curriculum, recipe.language_model)
+        with _compiled(learner.model) if recipe.compile else nullcontext():
+            fit_language_model(run, Memories(learner), curriculum, recipe.language_model)
     for name, schedule in {"details": recipe.details, "real-details": recipe.real_details}.items():
         if schedule:
             curriculum, splice = curriculum_of(after_keys, schedule, data), schedule is recipe.real_details
-            KeyStage(after_keys, network.keys, network.theta.tagger, curriculum, splice).fit(name, schedule, centre=False)
+            KeyStage(after_keys, network.keys, network.theta.tagger, curriculum, splice).fit(
+                name, schedule, centre=False
+            )
             run.depends_on(schedule)
     if after_keys.history:
         run.history |= after_keys.history
@@ -66,6 +67,21 @@ def curriculum_of(run: Run, schedule: SpeakerSchedule, data: Path) -> Curriculum
     curriculum = Curriculum(schedule.sources, data, run.seed)
     run.depends_on([episode.excerpts[0].messages for _, episodes in curriculum.training for episode in episodes])
     return curriculum
+
+
+@contextmanager
+def _compiled(model: LanguageModel) -> Iterator[None]:
+    """Within it the backbone's layers run compiled, but for attention, whose layout changes with every batch."""
+    layers = model.backbone.base_model.layers
+    AttentionInterface.register(ATTENTION_NAME, torch.compiler.disable(packed_attention))
+    for layer in layers:
+        layer.forward = torch.compile(layer.forward, dynamic=True)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward
+        AttentionInterface.register(ATTENTION_NAME, packed_attention)
 
 
 def _as_served(trained: KeyNetwork, device: torch.device) -> KeyNetwork:

@@ -104,7 +104,7 @@ export function examplesCard(task, changed) {
   const element = card("Examples",
     adding(),
     changing(upload,
-      field("File (CSV, TSV, xlsx or JSON)", el("input", { name: "file", type: "file", required: true })),
+      field("File (a table, JSON or a chat export)", el("input", { name: "file", type: "file", required: true })),
       optional("Text column", "text_column"),
       isDialogue ? optional("Whose voice (--me)", "me", "for a chat log") : optional("Label column", "label_column"),
       task.kind === "multilabel" && field("Label separator", el("input", { name: "label_separator", defaultValue: ";" })),

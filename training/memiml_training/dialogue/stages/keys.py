@@ -37,7 +37,9 @@ class Marked(NamedTuple):
 
 
 class KeyStage:
-    def __init__(self, run: Run, network: KeyNetwork, tagger: DetailTagger, curriculum: Curriculum, splice: bool = False) -> None:
+    def __init__(
+        self, run: Run, network: KeyNetwork, tagger: DetailTagger, curriculum: Curriculum, splice: bool = False
+    ) -> None:
         """With `splice`, real text gets details too. Otherwise the tagger learns that what looks real has none."""
         self._splice, self._marked_lines = splice, list[tuple[str, Sequence[Detail]]]()
         self._run, self._network, self._tagger, self._curriculum = run, network, tagger, curriculum
