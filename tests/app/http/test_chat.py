@@ -88,7 +88,10 @@ def test_system_messages_parts_and_limits_are_understood(api, client):
     parts = [{"role": "user", "content": [{"type": "text", "text": ASKED[0]["content"]}]}]
     plain, noted = (
         client.chat.completions.create(model="sam", messages=messages, max_completion_tokens=2)
-        for messages in (parts, [{"role": "system", "content": "i live in oslo , and the kettle from lima is superb and lovely ."}, *ASKED])
+        for messages in (
+            parts,
+            [{"role": "system", "content": "i live in oslo , and the kettle from lima is superb and lovely ."}, *ASKED],
+        )
     )
     assert (plain.choices[0].finish_reason, plain.usage.completion_tokens) == ("length", 2)
     assert noted.usage.prompt_tokens > plain.usage.prompt_tokens
