@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="Run tests/faults at full length: about 45 minutes.")
+    parser.addoption("--full", action="store_true", help="Run tests/faults at full length.")
 
 
 def pytest_configure():

@@ -29,8 +29,8 @@ _USUAL_TOKENS = 512
 _ABSTAIN_BELOW = 0.4
 _CUT_SHORT = 0.1
 """Scales the confidence of a reply that did not end: it can seldom be sent as it is."""
-_PRIOR_SHARE = 0.6
-"""How much of a candidate's likelihood anywhere is taken off its score, so that stock phrases gain nothing."""
+_PRIOR_SHARE = 0.8
+"""How much of the voice's leaning to a candidate, whatever the message, is taken off its score."""
 
 
 class Prepared(NamedTuple):
@@ -104,7 +104,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
         context = [Message(role="user", content=query)] if isinstance(query, str) else query
         prepared, candidates, streamed = (yield from self.prepare(state, context, notes)), None, 0
         if options.candidates:
-            replies, candidates = yield from self._rank(prepared.model, options.candidates)
+            replies, candidates = yield from self._rank(state, prepared.model, options.candidates)
         else:
             guard = self.guard(state, context, notes)
             prefill = yield from prepared.model.prefill(options.max_tokens)
@@ -180,17 +180,19 @@ class DialogueLearner(Learner[ReplyPrediction]):
         count = sequences_for(options)
         return (yield from decoder.write(prefill, count, on_chosen, spare=(count - options.n) // 2)), streamed
 
-    def _rank(self, model: ConditionedModel, texts: Sequence[str]) -> Steps[tuple[list[Reply], list[Candidate]]]:
+    def _rank(
+        self, state: TaskState, model: ConditionedModel, texts: Sequence[str]
+    ) -> Steps[tuple[list[Reply], list[Candidate]]]:
         """The replies, best first, and their scores in the order given."""
         replies = yield from self.score(model, texts)
-        anyone = yield from self.prepare(TaskState("dialogue"), [Message(role="user", content="…")])
+        unprompted = yield from self.prepare(state, [Message(role="user", content="…")])
         candidates = [
             Candidate(
                 text=reply.text,
                 log_probability=sum(reply.log_probabilities),
                 score=reply.mean_log_probability - _PRIOR_SHARE * prior.mean_log_probability,
             )
-            for reply, prior in zip(replies, (yield from self.score(anyone.model, texts)), strict=True)
+            for reply, prior in zip(replies, (yield from self.score(unprompted.model, texts)), strict=True)
         ]
         order = torch.tensor([candidate.score for candidate in candidates]).argsort(descending=True, stable=True)
         return [replies[row] for row in order], candidates

@@ -14,7 +14,7 @@ from memiml_core.dialogue.learner import DialogueLearner, Prepared
 from memiml_core.dialogue.model.language_model import Output, UserWeights
 from memiml_core.dialogue.model.network import Columns, VoiceNetwork, entropies_of
 from memiml_core.dialogue.model.token_memory import Positions, history_of
-from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, last_turn, passing_exchanges
+from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, last_turn, passing_exchanges, without_repeats
 from memiml_core.dialogue.prompt.layout import PromptBuilder, Quote, Transcript
 from memiml_core.dialogue.prompt.privacy import private_words
 from memiml_core.dialogue.prompt.quoting import by_priority, within_budget
@@ -116,7 +116,7 @@ class VoiceLearner(DialogueLearner):
         return user | {"exchange_keys": torch.cat([k.to(self.device) for k in keys]).float()}
 
     def prepare(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Steps[Prepared]:
-        config = self.network.config
+        config, context = self.network.config, without_repeats(context)
         key, offered, rows = yield from self.retrieve(state, context, notes)
         quotes = within_budget(self.builder, offered, config.most_quotes, config.quote_tokens)
         found = sorted(rows[quote] for quote in quotes if quote in rows)
@@ -127,7 +127,8 @@ class VoiceLearner(DialogueLearner):
         if "rows" not in state.weights:
             return Prepared(ConditionedModel(self.model, self.network.infer, prompt), key, read)
         personalise = partial(self._personalise, state.weights, state.weights["exchange_keys"] @ key)
-        return Prepared(ConditionedModel(self.model, self.network.infer, prompt, personalise), key, read)
+        model = ConditionedModel(self.model, self.network.infer, prompt, personalise, plausibility=config.plausibility)
+        return Prepared(model, key, read)
 
     def retrieve(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Steps[Retrieved]:
         """What a reply could draw on: the memory, the notes, and what was said before the prompt's part of the talk."""

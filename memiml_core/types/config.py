@@ -150,6 +150,8 @@ class VoiceConfig(DialogueConfig):
     most_quotes: PositiveInt = 8
     quote_tokens: PositiveInt = 256
     token_memory: TokenMemoryConfig = TokenMemoryConfig()
+    plausibility: float = Field(default=0, ge=0, le=1, repr=False)
+    """Holds written tokens near θ's own choices. No weight depends on it, so it is left out of a run's lineage."""
 
 
 class GeneratorConfig(DialogueConfig):

@@ -1,5 +1,6 @@
 """A language model as it stands for one reply: after one prompt, in one voice."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,11 +15,16 @@ from memiml_core.types.steps import Steps
 Personalise = Callable[[Output, Sequence[Sequence[int]]], Tensor]
 """From the model's outputs, and the reply so far at each, to the next token's log-probabilities."""
 
+_MOST_MARKED_DOWN = 3.0
+"""In nats, so that a memory which the gate is sure of can still supply what θ does not know, such as a link."""
+
 
 class Prefill(NamedTuple):
     """Where every reply to one prompt starts from."""
 
     log_probabilities: Tensor
+    scores: Tensor
+    """The same as a writer should weigh them: see `ConditionedModel.plausibility`."""
     cache: Tensor
 
 
@@ -31,21 +37,29 @@ class ConditionedModel:
     value: Tensor | None = None
     """The paper's V̂, [1, value size]"""
     user: UserWeights = field(default_factory=dict)
+    plausibility: float = 0
+    """In writing, a token that θ finds less likely than this share of its best one is marked down.
+
+    A memory puts all its weight on one past reply while θ spreads its own over many good ones. So the likeliest token
+    is often the memory's even where the gate hardly trusts it, and the reply would go on to repeat the wrong line.
+    """
 
     def prefill(self, spare: int) -> Steps[Prefill]:
         """Reads the prompt, leaving room for replies of `spare` tokens."""
         cache = self.model.new_cache(len(self.prompt) + spare)
         output = yield from self.model.read(self.infer, self._pass(self.prompt, [len(self.prompt) - 1], 0, cache))
-        return Prefill(self.personalise(output, [()])[0], cache)
+        log_probabilities = self.personalise(output, [()])
+        return Prefill(log_probabilities[0], self._for_writing(output, log_probabilities)[0], cache)
 
     def step(self, replies: Sequence[Sequence[int]], caches: Sequence[Tensor]) -> Steps[Tensor]:
-        """Log-probabilities of each reply's next token. Its cache holds all but its last."""
+        """Scores for each reply's next token. Its cache holds all but its last."""
         passes = [
             self._pass(reply[-1:], [0], len(self.prompt) + len(reply) - 1, cache)
             for reply, cache in zip(replies, caches, strict=True)
         ]
         outputs = yield from self.model.run(self.infer, passes)
-        return self.personalise(Output(*(torch.cat(column) for column in zip(*outputs, strict=True))), replies)
+        output = Output(*(torch.cat(column) for column in zip(*outputs, strict=True)))
+        return self._for_writing(output, self.personalise(output, replies))
 
     def score(self, prefill: Prefill, reply: Sequence[int]) -> Steps[list[float]]:
         """The log-probability of each of a given reply's tokens, and of its end."""
@@ -54,6 +68,12 @@ class ConditionedModel:
         later = self.personalise(output, [reply[: count + 1] for count in range(len(reply))])
         targets = [*reply[1:], self.model.tokenizer.end_of_turn]
         return [prefill.log_probabilities[reply[0]].item(), *later[range(len(targets)), targets].tolist()]
+
+    def _for_writing(self, output: Output, log_probabilities: Tensor) -> Tensor:
+        if not self.plausibility:
+            return log_probabilities
+        shortfall = output.logits.amax(1, keepdim=True) + math.log(self.plausibility) - output.logits
+        return log_probabilities - (2 * shortfall).clamp(0, _MOST_MARKED_DOWN)
 
     def _pass(self, ids: Sequence[int], outputs: Sequence[int], start: int, cache: Tensor) -> Pass:
         return Pass(ids, outputs, self.value, start, cache, self.user)

@@ -74,7 +74,7 @@ class Decoder:
 
         The slowest `spare` of them are not waited for, unless the first is one.
         """
-        seeds, first = random.Random(self.options.seed), self._usable(prefill.log_probabilities, ())
+        seeds, first = random.Random(self.options.seed), self._usable(prefill.scores, ())
         drafts = []
         for number in range(count):
             generator = torch.Generator().manual_seed(seeds.getrandbits(63))
@@ -99,7 +99,7 @@ class Decoder:
     def search(self, prefill: Prefill) -> Steps[list[Reply]]:
         """Beam search. Finished replies are ranked by their mean log-probability."""
         width = max(self.options.beams, self.options.n)
-        beams, scores = [_Beam([], (), prefill.cache)], prefill.log_probabilities[None]
+        beams, scores = [_Beam([], (), prefill.cache)], prefill.scores[None]
         finished: dict[str, Reply] = {}
         while True:
             scores = torch.stack([self._usable(row, beam.tokens) for row, beam in zip(scores, beams, strict=True)])

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from memiml_core.types.examples import Dialogue, Fact, Message
@@ -35,6 +35,13 @@ def last_turn(messages: Sequence[Message]) -> list[Message]:
     """The last few messages that the last speaker sent in a row."""
     recent = reversed(messages[-_CUE_MESSAGES:])
     return list(takewhile(lambda message: message.role == messages[-1].role, recent))[::-1]
+
+
+def without_repeats(messages: Sequence[Message]) -> list[Message]:
+    """A conversation with each message and reply that recur kept only at their last. A model copies such a pattern."""
+    pairs = {pair: turn for turn, pair in enumerate(pairwise(messages)) if pair[0].role != pair[1].role == "assistant"}
+    repeats = {turn for turn, pair in enumerate(pairwise(messages)) if pairs.get(pair, turn) != turn}
+    return [message for turn, message in enumerate(messages) if turn not in repeats and turn - 1 not in repeats]
 
 
 def cue_of(messages: Sequence[Message]) -> str:

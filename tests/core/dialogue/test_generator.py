@@ -181,12 +181,17 @@ def test_no_text_can_pass_for_another_speakers_turn(generator):
 
 
 def test_notes_and_the_conversations_distant_start_are_quoted(generator):
-    chatter = ["the rain is awful", "that is poor !"] * 6
+    chatter = [text for number in range(6) for text in (f"rain {number} is awful", "that is poor !")]
     text = prompt(
         generator, generator.adapt([]), "any pets ?", "i have a horse .", *chatter, "any pets ?", notes=["i sing ."]
     )
     assert "B: i have a horse ." in text.partition("Now:")[0]
     assert "Fact: i sing ." in prompt(generator, generator.adapt([]), "hello", notes=["i sing ."])
+
+
+def test_an_exchange_that_recurs_stands_in_the_prompt_once(generator):
+    text = prompt(generator, generator.adapt([]), "ok", "good", "ok", "good", "ok", "good", "bye")
+    assert text.endswith("Now:\nA: ok\nB: good\nA: bye\nB:")
 
 
 def test_an_empty_task_replies_without_evidence(generator):

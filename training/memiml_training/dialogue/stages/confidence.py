@@ -14,6 +14,7 @@ from memiml_training.datasets.dialogues.speakers import Speaker
 from memiml_training.datasets.dialogues.written import VOICES, read_written
 from memiml_training.datasets.labelled import read_lines
 from memiml_training.dialogue.episodes import Memories
+from memiml_training.engine import ranks
 from memiml_training.engine.progress import track
 from memiml_training.engine.recipe import ConfidenceSchedule
 from memiml_training.engine.stages import Figures, Run, trainable
@@ -38,10 +39,15 @@ def fit_confidence(run: Run, memories: Memories, schedule: ConfidenceSchedule) -
     for line in read_lines(path):
         judged = Judged.model_validate_json(line)
         by_voice[judged.voice].append(judged)
-    tables = [
-        run.cached(cases, lambda: _table(run, memories, speakers[voice], cases))  # noqa: B023
-        for voice, cases in track(list(by_voice.items()), "scoring")
-    ]
+    voices = list(by_voice.items())
+
+    def table(number: int) -> Tensor:
+        voice, cases = voices[number]
+        return run.cached(cases, lambda: _table(run, memories, speakers[voice], cases))
+
+    for number in track(ranks.own_share(range(len(voices))), "scoring"):  # Each process fills its share of the cache.
+        table(number)
+    tables = list(map(table, range(len(voices))))
     valid = torch.cat(tables[::_ONE_IN])
     train = torch.cat([table for number, table in enumerate(tables) if number % _ONE_IN])
 
