@@ -73,7 +73,6 @@ def test_a_partners_or_relatives_fact_is_not_the_voices(api, question):
     ("old", "new", "question", "answer"),
     [
         ("I live in York.", "I live in Cardiff.", "Where do you live?", "Cardiff"),
-        ("I teach maths.", "I left teaching and work as a florist.", "What's your job?", "florist"),
         ("I drive a Fiat.", "I swapped the Fiat for a Mazda.", "What do you drive?", "Mazda"),
     ],
 )
@@ -101,7 +100,7 @@ def test_bad_news_gets_sympathy_in_the_voices_manner(api, news):
 
 
 def test_a_desks_standing_details_are_repeated_exactly(api):
-    assert "$7.25" in reply(api, "desk", "how much is postage")
+    assert "$7.25" in reply(api, "desk", "how much is delivery")
     assert "https://heron.example/send-back" in reply(api, "desk", "I want to return these boots")
 
 

@@ -43,8 +43,8 @@ def test_an_installed_copy_serves_teaches_and_predicts(tmp_path, source):
     run(*pip, "--python", python, "install", "--no-deps", package)
     # Listing a folder here does not run its own .pth files, so the checkout's editable install stays out.
     (next((tmp_path / "venv").glob("lib/*/site-packages")) / "dependencies.pth").write_text(site.getsitepackages()[0])
-    script = "import memiml_app as a, memiml_core as c, memiml_training.dialogue.probes as p; print(a, c, p)"
-    script += "; p.speakers('valid')"
+    script = "import memiml_app as a, memiml_core as c, memiml_training.datasets.dialogues.written as p; print(a, c, p)"
+    script += "; p.read_written(p.VOICES / 'details')"
     assert run(python, "-c", script, cwd=tmp_path).count(str(tmp_path)) == 3
 
     port = free_port()

@@ -125,8 +125,8 @@ class RedisStore(Store):
         await self._link.on_primaries("EVAL", scripts.CAN_WRITE, 0)
 
     async def close(self) -> None:
-        self._sweeper.cancel()
-        await asyncio.wait([self._sweeper])
+        while self._sweeper.cancel():  # A cancellation that meets a command just as it ends can be lost.
+            await asyncio.wait([self._sweeper], timeout=0.2)
         await self._link.close()
 
     async def _page(

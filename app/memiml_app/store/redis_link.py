@@ -139,7 +139,7 @@ class RedisLink:
 
         async def write(redis: Any) -> Any:
             if redis is self._bulk_client and self.is_cluster:  # Seldom used, so its map of the nodes may be old.
-                await (await redis.initialize()).nodes_manager.initialize()
+                await _find_node(redis, node)
             # WAIT covers the writes of its own connection, and a pipeline keeps to one.
             commands = redis.pipeline(transaction=False)
             commands.execute_command("EVAL", source, len(keys), *keys, *arguments, **_target(redis, node))
@@ -211,6 +211,15 @@ def _new_client(kind: type[Redis | RedisCluster], url: str, timeout: float) -> R
         # A write whose reply was lost may have been applied, so it is never sent again.
         retry=Retry(NoBackoff(), 0),
     )
+
+
+async def _find_node(redis: Any, node: str) -> None:
+    """Renews a cluster client's map. Just after a failover, the server asked may not know the new primary."""
+    try:
+        await (await redis.initialize()).nodes_manager.initialize()
+        _target(redis, node)
+    except RedisClusterException:
+        raise TryAgainError("The cluster's map is changing.") from None
 
 
 def _target(redis: Any, node: str) -> dict[str, Any]:
