@@ -20,7 +20,7 @@ from memiml_core.dialogue.prompt.privacy import private_words
 from memiml_core.dialogue.prompt.quoting import by_priority, within_budget
 from memiml_core.dialogue.remembering import encode_exchanges, features_of, remembered
 from memiml_core.method.memory import Memory, Neighbours, Slot
-from memiml_core.runtime.learner import Features, in_order
+from memiml_core.runtime.learner import Features, in_order, joined
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Dialogue, Example, Fact, Message
 from memiml_core.types.steps import Steps, collect, gather
@@ -165,8 +165,7 @@ class VoiceLearner(DialogueLearner):
         parts = []
         for window in windows:
             parts.append(self.network.project((yield from self.network.observe(window))))
-        columns = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-        return {_PREFIX + name: c.half() if c.is_floating_point() else c for name, c in columns.items()}
+        return {_PREFIX + name: c.half() if c.is_floating_point() else c for name, c in joined(parts).items()}
 
     def _personalise(
         self, user: UserWeights, cosines: Tensor, output: Output, replies: Sequence[Sequence[int]]

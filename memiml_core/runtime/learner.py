@@ -134,6 +134,11 @@ class Learner(ABC, Generic[P]):
         return torch.cat([columns[name].to(self.device) for columns in features]).float()
 
 
+def joined(parts: Sequence[Mapping[str, Tensor]]) -> Features:
+    """The rows of several parts' columns, one part after another."""
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
 def in_order(examples: Sequence[Example]) -> list[int]:
     """The examples' rows, oldest first. Hashes break ties, so that the order of posting makes no difference."""
     return sorted(

@@ -16,6 +16,7 @@ from memiml_core.dialogue.model.tagger import DetailTagger
 from memiml_core.dialogue.model.token_memory import Positions, TokenPredictor, TokenReader, TokenSlots, history_of
 from memiml_core.dialogue.prompt.layout import Transcript
 from memiml_core.method.keys import KeyNetwork
+from memiml_core.runtime.learner import joined
 from memiml_core.types.config import VoiceConfig
 from memiml_core.types.examples import Kind
 from memiml_core.types.steps import Steps
@@ -80,7 +81,7 @@ class VoiceNetwork(nn.Module):
 
         Each dialogue's `lines` must number the rows of the `cosines` that `personalise` will be given.
         """
-        columns = {name: torch.cat([dialogue[name] for dialogue in dialogues]) for name in dialogues[0]}
+        columns = joined(dialogues)
         vocabulary, tokens = columns["tokens"].long().unique(return_inverse=True)
         known, features = columns["log_probabilities"].float(), columns["features"].float()
         slots = TokenSlots(

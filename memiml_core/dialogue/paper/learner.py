@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
@@ -15,7 +14,7 @@ from memiml_core.dialogue.paper.transcript import LINE_LENGTH, RetrievedLine, qu
 from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, exchanges_of
 from memiml_core.method.keys import Tokens
 from memiml_core.method.memory import Memory, Slot
-from memiml_core.runtime.learner import Features
+from memiml_core.runtime.learner import Features, joined
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Dialogue, Example, Fact, Message
 from memiml_core.types.steps import Steps, collect
@@ -34,7 +33,7 @@ class PaperLearner(DialogueLearner):
         lines, parts = (yield from collect(exchanges_of(example, LINE_LENGTH))), []
         for start in range(0, len(lines), _LINES_AT_ONCE):
             parts.append((yield from self.slots_of(lines[start : start + _LINES_AT_ONCE])))
-        return {name: torch.cat([part[name] for part in parts]).half() for name in parts[0]}
+        return {name: column.half() for name, column in joined(parts).items()}
 
     def slots_of(self, lines: Sequence[Exchange]) -> Steps[Features]:
         """Each line's key, its cue's key, and its value. ω maps the second to the third."""

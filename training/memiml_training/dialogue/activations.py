@@ -12,6 +12,7 @@ from memiml_core.dialogue.model.network import Columns, entropies_of, histories_
 from memiml_core.dialogue.model.token_memory import Positions
 from memiml_core.dialogue.prompt.layout import Transcript
 from memiml_core.dialogue.voice import VoiceLearner
+from memiml_core.runtime.learner import joined
 from memiml_core.types import steps
 from memiml_training.datasets.dialogues.speakers import Speaker
 from memiml_training.dialogue.episodes import Episode, Memories
@@ -63,7 +64,7 @@ class Activations:
         self._read_support({digests[row]: w for row, w in read.items() if digests[row] not in self._dialogues})
         support, keys = [self._dialogues[digests[row]] for row in read], [features[row]["keys"] for row in read]
         identity = [e.digest for e in speaker.past], [episode.excerpts for episode in episodes]
-        queries = self._run.cached_columns(identity, lambda: _joined([self._observe(episode) for episode in episodes]))
+        queries = self._run.cached_columns(identity, lambda: joined([self._observe(episode) for episode in episodes]))
         return ObservedTask(speaker.name, support, keys, queries)
 
     def _read_support(self, dialogues: dict[str, list[Transcript]]) -> None:
@@ -76,8 +77,8 @@ class Activations:
             return dict(zip(map(id, windows), steps.run(jobs, self._run.autocast), strict=True))
 
         def columns(windows: list[Transcript]) -> dict[str, Tensor]:
-            joined = _joined([observed()[id(window)] for window in windows])
-            return joined | {"hidden": joined["hidden"].half()}
+            whole = joined([observed()[id(window)] for window in windows])
+            return whole | {"hidden": whole["hidden"].half()}
 
         for digest, windows in dialogues.items():
             self._dialogues[digest] = self._run.cached_columns(windows, partial(columns, windows))
@@ -120,7 +121,3 @@ def token_losses(learner: VoiceLearner, task: ObservedTask, second_order: bool =
 def _output_rows(learner: VoiceLearner) -> Tensor:
     rows: Tensor = learner.model.backbone.get_output_embeddings().weight
     return rows
-
-
-def _joined(parts: Sequence[Columns]) -> dict[str, Tensor]:
-    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
