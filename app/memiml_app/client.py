@@ -25,12 +25,12 @@ from memiml_app.http.schemas import (
 )
 from memiml_app.limits import TEXTS_PER_REQUEST
 from memiml_app.settings import is_loopback
+from memiml_core.runtime.task_files import WholeTask
 from memiml_core.tables.frames import Predictions, examples_of, in_place, queries_of
 from memiml_core.types.errors import InvalidInputError, MemimlError
 from memiml_core.types.examples import ID_PATTERN, Example, Kind, Message
 from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction
 from memiml_core.types.reports import Report
-from memiml_core.types.task_files import WholeTask
 
 M = TypeVar("M", bound=BaseModel)
 Conversation = str | Sequence[Message | Mapping[str, str]]

@@ -18,7 +18,7 @@ from memiml_core.method.memory import Slot
 from memiml_core.runtime.learner import Features, Learner, Query, evidence
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
-from memiml_core.types.examples import Example, Labelled, MultiLabelled
+from memiml_core.types.examples import Example, Kind, Labelled, MultiLabelled
 from memiml_core.types.predictions import LabelPrediction, Options
 from memiml_core.types.steps import Steps, call, run
 
@@ -59,9 +59,11 @@ class ClassificationLearner(Learner[LabelPrediction]):
         states = yield from self._support_states(passages.windows)
         return {"keys": normalize(self.keys.pool(states).mean(0, keepdim=True)).half()}
 
-    def _learn(self, examples: Sequence[Labelled | MultiLabelled], features: Sequence[Features]) -> Steps[TaskState]:
+    def _learn(
+        self, kind: Kind, examples: Sequence[Labelled | MultiLabelled], features: Sequence[Features]
+    ) -> Steps[TaskState]:
         slots = [Slot(example.identity, example.text, example.label_set) for example in examples]
-        support = Support.of(examples[0].kind, slots, self._stack(features, "keys"))
+        support = Support.of(kind, slots, self._stack(features, "keys"))
         if not _can_predict(support):
             return TaskState(support.kind, labels=support.labels)
         state = yield from self.network.fit(support)

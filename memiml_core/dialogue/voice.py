@@ -22,7 +22,7 @@ from memiml_core.dialogue.remembering import encode_exchanges, features_of, reme
 from memiml_core.method.memory import Memory, Neighbours, Slot
 from memiml_core.runtime.learner import Features, in_order, joined
 from memiml_core.runtime.state import TaskState
-from memiml_core.types.examples import Dialogue, Example, Fact, Message
+from memiml_core.types.examples import Dialogue, Example, Fact, Kind, Message
 from memiml_core.types.steps import Steps, collect, gather
 
 _EARLIER_TURNS_WEIGHT = 0.35
@@ -93,7 +93,7 @@ class VoiceLearner(DialogueLearner):
         facts = torch.tensor(sum(not is_said for is_said, _ in kept))
         return TaskState("dialogue", memory, {"facts": facts}, words=words)
 
-    def _learn(self, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
+    def _learn(self, kind: Kind, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
         extended = yield from self.extend(examples, features)
         features = [extended.get(row, found) for row, found in enumerate(features)]
         state = yield from self.write_memory(examples, features)

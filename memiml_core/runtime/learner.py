@@ -22,9 +22,10 @@ from memiml_core.runtime.state_files import dump_state, parse_state
 from memiml_core.runtime.whole_files import replacing
 from memiml_core.tables.frames import Predictions, examples_of, in_place, queries_of
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
-from memiml_core.types.examples import Example, Kind, Message, Messages, Text, describe_errors, support_set
+from memiml_core.types.examples import Example, Kind, Message, Messages, Text, describe_errors
 from memiml_core.types.predictions import Evidence, Options
 from memiml_core.types.steps import Steps, call, gather, run
+from memiml_core.types.support_sets import kind_of, support_set
 
 P = TypeVar("P")
 M = TypeVar("M", bound=BaseModel)
@@ -56,7 +57,7 @@ class Learner(ABC, Generic[P]):
         """
         support = support_set(examples_of(examples, labels), stamp=True)
         self.check(support)
-        kind = support[0].kind if support else self.kinds[0]
+        kind = kind_of(support) if support else self.kinds[0]
         return run(self.learn(kind, support, run(self.encode_all(support))))
 
     def predict(
@@ -82,8 +83,8 @@ class Learner(ABC, Generic[P]):
 
     def check(self, examples: Sequence[Example]) -> list[int]:
         """Refuses examples that this model cannot learn from. Returns the rows of any that it barely reads."""
-        if examples and examples[0].kind not in self.kinds:
-            raise TaskConflictError(f"The model {self.name!r} does not serve {examples[0].kind} tasks.")
+        if examples and (kind := kind_of(examples)) not in self.kinds:
+            raise TaskConflictError(f"The model {self.name!r} does not serve {kind} tasks.")
         return []
 
     def learn(self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]) -> Steps[TaskState]:
@@ -91,7 +92,7 @@ class Learner(ABC, Generic[P]):
         if not examples:
             return TaskState(kind)
         order = in_order(examples)
-        return (yield from self._learn([examples[i] for i in order], [features[i] for i in order]))
+        return (yield from self._learn(kind, [examples[i] for i in order], [features[i] for i in order]))
 
     def encode_all(self, examples: Sequence[Example]) -> Steps[list[Features]]:
         return gather(map(self.encode, examples), _EXAMPLES_AT_ONCE, _CALL_TOKENS)
@@ -109,7 +110,7 @@ class Learner(ABC, Generic[P]):
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[P]]: ...
 
     @abstractmethod
-    def _learn(self, examples: Sequence[Any], features: Sequence[Features]) -> Steps[TaskState]: ...
+    def _learn(self, kind: Kind, examples: Sequence[Any], features: Sequence[Features]) -> Steps[TaskState]: ...
 
     def _query_keys(self, inputs: Sequence[Tokens]) -> Steps[Tensor]:
         """Keys for query texts, in calls that a scheduler can merge with other requests'."""
@@ -181,7 +182,8 @@ def evidence(state: TaskState, memory: Memory, reading: Neighbours) -> list[list
             Evidence(
                 id=slot.id,
                 text=slot.text,
-                cue=slot.cue or None,
+                cue=slot.cue or None if state.kind == "dialogue" else None,
+                aspect=slot.cue or None if state.kind != "dialogue" else None,
                 label=slot.labels[0] if state.kind == "classification" else None,
                 labels=list(slot.labels) if state.kind == "multilabel" else None,
                 distance=distance,

@@ -1,10 +1,10 @@
-"""The examples that teach a task, and the rules that a support set obeys."""
+"""The examples that teach a task."""
 
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -15,21 +15,19 @@ from pydantic import (
     StringConstraints,
     Tag,
     TypeAdapter,
-    ValidationError,
     model_validator,
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from memiml_core.types.config import Posted
-from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.labels import MAX_LABEL_LENGTH, Spellings, clean_label
+from memiml_core.types.labels import MAX_LABEL_LENGTH, clean_label
 from memiml_core.types.labels import fold_label as fold_label
-from memiml_core.types.steps import Steps, run
 
 Kind = Literal["classification", "multilabel", "dialogue"]
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:@+-]{0,127}$"
 MAX_TEXT_LENGTH = 100_000
+MAX_DESCRIPTION_LENGTH = 4_000
 MAX_LABELS = 1_000
 MAX_MESSAGES = 2_000
 
@@ -73,10 +71,16 @@ Messages = Annotated[tuple[Message, ...], Field(min_length=1, max_length=MAX_MES
 
 class _Example(Posted):
     kind: ClassVar[Kind]
+    """The kind of task that it makes. `kind_of` says which others it can join."""
     id: Id | None = None
-    """Posting an id again replaces its example. By default it is a hash of the text."""
+    """Posting an id again replaces its example."""
 
     def content(self) -> object:
+        raise NotImplementedError
+
+    @property
+    def words(self) -> str:
+        """Its text, whatever the field is called."""
         raise NotImplementedError
 
     @property
@@ -85,38 +89,92 @@ class _Example(Posted):
 
     @property
     def digest(self) -> str:
-        """A hash of the text alone, whatever its labels or id."""
-        return hashlib.sha256(json.dumps(self.content()).encode()).hexdigest()[:24]
+        """A hash of what a model reads of it. Examples with one digest have the same features."""
+        return _hash(self.content())
+
+    @property
+    def default_id(self) -> str:
+        return self.digest
 
     @property
     def identity(self) -> str:
-        return self.id or self.digest
+        return self.id or self.default_id
 
 
-class Labelled(_Example):
-    kind = "classification"
+def _hash(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+
+
+class _Judged(_Example):
+    """A text with the answer that it should get."""
+
     text: Text
-    label: Label
+    aspect: Label | None = Field(
+        default=None, exclude_if=lambda aspect: aspect is None, description="What in the text the answer concerns."
+    )
 
     def content(self) -> object:
+        return self.text if self.aspect is None else {"text": self.text, "aspect": self.aspect}
+
+    @property
+    def words(self) -> str:
         return self.text
+
+
+class Labelled(_Judged):
+    kind = "classification"
+    label: Label
 
     @property
     def label_set(self) -> tuple[str, ...]:
         return (self.label,)
 
 
-class MultiLabelled(_Example):
+class MultiLabelled(_Judged):
     kind = "multilabel"
-    text: Text
     labels: tuple[Label, ...] = Field(max_length=MAX_LABELS, fail_fast=True)
-
-    def content(self) -> object:
-        return self.text
 
     @property
     def label_set(self) -> tuple[str, ...]:
         return tuple(sorted(set(self.labels)))
+
+
+class Declaration(_Example):
+    """Says that a label exists, and what it means."""
+
+    kind = "classification"
+    label: Label
+    description: Annotated[str, StringConstraints(max_length=MAX_DESCRIPTION_LENGTH)]
+
+    def content(self) -> object:
+        return {"label": self.label, "description": self.description}
+
+    @property
+    def words(self) -> str:
+        return self.description
+
+    @property
+    def label_set(self) -> tuple[str, ...]:
+        return (self.label,)
+
+    @property
+    def default_id(self) -> str:
+        """The label's alone, so that declaring it again replaces its description."""
+        return _hash({"label": fold_label(self.label)})
+
+
+class Unlabelled(_Example):
+    """A text from the task's traffic. It has the id that it would have with a label."""
+
+    kind = "classification"
+    unlabelled: Text
+
+    def content(self) -> object:
+        return self.unlabelled
+
+    @property
+    def words(self) -> str:
+        return self.unlabelled
 
 
 class _Said(_Example):
@@ -141,6 +199,10 @@ class Dialogue(_Said):
     def content(self) -> object:
         return [[message.role, message.content] for message in self.messages]
 
+    @property
+    def words(self) -> str:
+        return "\n".join(message.content for message in self.messages)
+
     @model_validator(mode="after")
     def _has_the_voice(self) -> "Dialogue":
         if all(message.role == "user" for message in self.messages):
@@ -154,26 +216,39 @@ class Fact(_Said):
     def content(self) -> object:
         return {"fact": self.fact}
 
+    @property
+    def words(self) -> str:
+        return self.fact
+
 
 def _shape(example: Any) -> str | None:
     fields = example if isinstance(example, Mapping) else getattr(example, "__dict__", {})
-    return next((f"<{field}>" for field in ("messages", "fact", "labels", "label") if field in fields), None)
+    if "description" in fields and "text" not in fields:
+        return "<description>"
+    shapes = ("messages", "fact", "labels", "label", "unlabelled")
+    return next((f"<{field}>" for field in shapes if field in fields), None)
 
 
-Example = Labelled | MultiLabelled | Dialogue | Fact
+Judged = Labelled | MultiLabelled
+Example = Labelled | MultiLabelled | Declaration | Unlabelled | Dialogue | Fact
 TaggedExample = Annotated[
     Annotated[Labelled, Tag("<label>")]
     | Annotated[MultiLabelled, Tag("<labels>")]
+    | Annotated[Declaration, Tag("<description>")]
+    | Annotated[Unlabelled, Tag("<unlabelled>")]
     | Annotated[Dialogue, Tag("<messages>")]
     | Annotated[Fact, Tag("<fact>")],
     Discriminator(
         _shape,
         custom_error_type="example_shape",
-        custom_error_message="An example needs `text` and `label`, `text` and `labels`, `messages`, or `fact`",
+        custom_error_message=(
+            "An example needs `text` and `label`, `text` and `labels`, `label` and `description`, `unlabelled`, "
+            "`messages`, or `fact`"
+        ),
     ),
 ]
 EXAMPLE: TypeAdapter[Example] = TypeAdapter(TaggedExample)
-_TAGS = {"<label>", "<labels>", "<messages>", "<fact>"}
+_TAGS = {"<label>", "<labels>", "<description>", "<unlabelled>", "<messages>", "<fact>"}
 
 
 def describe_errors(errors: Sequence[ErrorDetails], root: str = "") -> str:
@@ -184,55 +259,3 @@ def describe_errors(errors: Sequence[ErrorDetails], root: str = "") -> str:
         field = (root + "".join(steps)).lstrip(".")
         sentences.append(f"{field}: {error['msg']}." if field else f"{error['msg']}.")
     return " ".join(sentences) + (f" And {len(errors) - 5} more." if len(errors) > 5 else "")
-
-
-def support_set(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = False) -> list[Example]:
-    """Validates examples that belong together. Each id comes back once, in the order first given.
-
-    With `stamp`, dialogues and facts without a time get the present one, a microsecond apart in the order given.
-    """
-    return run(check_support(rows, stamp=stamp))
-
-
-def check_support(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = False) -> Steps[list[Example]]:
-    """`support_set`, with a pause after each row."""
-    rows, now = list(rows), datetime.now(UTC)
-    first: dict[str, tuple[int, Example]] = {}
-    spellings = Spellings()
-    kind = None
-    for row, fields in enumerate(rows):
-        try:
-            example = EXAMPLE.validate_python(fields)
-        except ValidationError as error:
-            raise InvalidInputError(describe_errors(error.errors(), f"examples[{row}]")) from None
-        if stamp and isinstance(example, _Said) and example.time is None:
-            example = example.model_copy(update={"time": now - timedelta(microseconds=len(rows) - row)})
-        kind = kind or example.kind
-        if example.kind != kind:
-            raise _clash(0, row, f"are of different kinds, {kind} and {example.kind}. A task has one kind")
-        other, twin = first.setdefault(example.identity, (row, example))
-        if twin.label_set != example.label_set:
-            raise _clash(other, row, "have the same text or id but different labels. Keep one of them")
-        if twin.content() != example.content():
-            raise _clash(other, row, "have the same id but different content. Give each its own id")
-        if isinstance(example, _Said) and isinstance(twin, _Said) and example.seconds > twin.seconds:
-            first[example.identity] = other, example
-        for label in example.label_set:
-            spellings.add(label, f"examples[{row}]")
-        yield None
-    if len(spellings) > MAX_LABELS:
-        raise InvalidInputError(f"examples: {len(spellings)} labels, where a task can have {MAX_LABELS}.")
-    return [example for _, example in first.values()]
-
-
-def relabelled(example: Example, names: Mapping[str, str]) -> Example:
-    """The example with those of its labels replaced that `names` has."""
-    if isinstance(example, Labelled):
-        return example.model_copy(update={"label": names.get(example.label, example.label)})
-    if isinstance(example, MultiLabelled):
-        return example.model_copy(update={"labels": tuple(dict.fromkeys(names.get(x, x) for x in example.labels))})
-    return example
-
-
-def _clash(first: int, second: int, problem: str) -> InvalidInputError:
-    return InvalidInputError(f"examples[{first}] and examples[{second}] {problem}.")

@@ -6,7 +6,7 @@ from pydantic import Field, StringConstraints, model_validator
 from pydantic_core import PydanticCustomError
 
 from memiml_core.types.config import Frozen, Posted
-from memiml_core.types.examples import Text
+from memiml_core.types.examples import Label, Text
 
 MAX_REPLY_TOKENS = 256
 MAX_CANDIDATES, MAX_CANDIDATE_LENGTH = 64, 4_000
@@ -20,10 +20,11 @@ def _optional() -> Any:
 
 
 class Options(Posted):
-    """`evidence` applies to every kind of task, `top_k` to labels, and the rest to dialogue."""
+    """`evidence` applies to every kind of task, `top_k` and `aspect` to labels, and the rest to dialogue."""
 
     evidence: bool = Field(default=False, description="Also return the memory slots that each answer read.")
     top_k: int | None = Field(default=None, ge=1, description="For labels: return only this many top `scores`.")
+    aspect: Label | None = Field(default=None, description="For labels: judge the texts on this aspect.")
     max_tokens: int = Field(default=128, ge=1, le=MAX_REPLY_TOKENS)
     temperature: float = Field(default=0, ge=0, le=2, description="0 always takes the likeliest token.")
     top_p: float = Field(default=1, gt=0, le=1)
@@ -58,6 +59,7 @@ class Evidence(Frozen):
     text: str
     cue: str | None = _optional()
     """For dialogue: the message that the line answered."""
+    aspect: str | None = _optional()
     label: str | None = _optional()
     labels: list[str] | None = _optional()
     distance: float = Field(description="From the query's key: 0 for the same text, 2 at most.")
@@ -82,6 +84,16 @@ class LabelPrediction(Frozen):
     abstain: bool = Field(description="The text is unlike the task's examples, or the model cannot read it.")
     truncated: bool = Field(description="The text was too long to be read to its end.")
     evidence: list[Evidence] | None = _optional()
+
+
+class Suggestion(Frozen):
+    """An unlabelled text that is worth labelling, with the present guess if the task can make one."""
+
+    id: str
+    text: str
+    label: str | None = Field(description="For a multi-label task, the likeliest of its labels.")
+    labels: list[str] | None = _optional()
+    confidence: float
 
 
 class Candidate(Frozen):

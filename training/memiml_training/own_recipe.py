@@ -5,9 +5,9 @@ from pathlib import Path
 
 from memiml_core.models import kinds_of
 from memiml_core.runtime.bundle import Bundle
+from memiml_core.runtime.task_files import read_tasks
 from memiml_core.types.config import DminConfig, GeneratorConfig, VoiceConfig
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.task_files import read_tasks
 from memiml_training.engine.recipe import (
     ClassifierRecipe,
     EpisodeSchedule,

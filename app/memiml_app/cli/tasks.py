@@ -7,7 +7,7 @@ import typer
 
 from memiml_app.cli.terminal import AsJson, Key, Task, Url, connected, fail, say, show_json, show_table
 from memiml_app.client import DEFAULT_URL
-from memiml_core.types.examples import Dialogue, Example, Fact
+from memiml_core.types.examples import Dialogue, Example
 
 app = typer.Typer(help="List the tasks, or inspect or erase one.")
 
@@ -113,7 +113,7 @@ def erase(
 def _text(example: Example) -> str:
     if isinstance(example, Dialogue):
         return "\n".join(f"{'me' if m.role == 'assistant' else 'them'}: {m.content}" for m in example.messages)
-    return example.fact if isinstance(example, Fact) else example.text
+    return example.words
 
 
 def _share(value: float | None) -> str:

@@ -67,7 +67,7 @@ def teach(
     """Add a file's examples to a task. The whole file is checked before any of it is sent."""
     with connected(url, api_key) as client:
         how = ReadOptions(
-            **{name: context.params[name] for name in ReadOptions.model_fields if context.params[name] != ""}
+            **{name: context.params[name] for name in ReadOptions.model_fields if context.params.get(name, "") != ""}
         )
         before = _find_if_serving(url, api_key, task) if dry_run else client.find(task)
         found = read_examples(Source.at(file), how, before.labels if before else {}, before.kind if before else None)

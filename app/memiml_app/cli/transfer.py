@@ -12,8 +12,8 @@ from memiml_app.cli.sending import resumable
 from memiml_app.cli.terminal import AsJson, Key, Url, connected, note, progress, say, show_json
 from memiml_app.client import DEFAULT_URL, Client, ServiceError
 from memiml_app.files.writing import replacing
+from memiml_core.runtime.task_files import Header, WholeTask, read_tasks
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
-from memiml_core.types.task_files import Header, WholeTask, read_tasks
 
 
 def export(

@@ -12,7 +12,8 @@ from memiml_app.files.layouts.tabular import Reading
 from memiml_app.files.options import ReadOptions
 from memiml_app.files.sources import Source, naming
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.examples import Example, Kind, describe_errors, support_set
+from memiml_core.types.examples import Example, Kind, describe_errors
+from memiml_core.types.support_sets import support_set
 
 
 class FileExamples(NamedTuple):

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from memiml_app import limits
 from memiml_app.errors import TooLargeError
 from memiml_app.store.base import Change, Record, Snapshot, Stored
-from memiml_core.types.examples import EXAMPLE, MAX_LABELS, Dialogue, Example, check_support, relabelled
+from memiml_core.types.examples import EXAMPLE, MAX_LABELS, Dialogue, Example
 from memiml_core.types.labels import Spellings
 from memiml_core.types.steps import Steps
+from memiml_core.types.support_sets import check_support, relabelled
 
 
 class Batch(NamedTuple):

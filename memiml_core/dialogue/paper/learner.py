@@ -16,7 +16,7 @@ from memiml_core.method.keys import Tokens
 from memiml_core.method.memory import Memory, Slot
 from memiml_core.runtime.learner import Features, joined
 from memiml_core.runtime.state import TaskState
-from memiml_core.types.examples import Dialogue, Example, Fact, Message
+from memiml_core.types.examples import Dialogue, Example, Fact, Kind, Message
 from memiml_core.types.steps import Steps, collect
 
 _LINES_AT_ONCE = 64
@@ -60,7 +60,7 @@ class PaperLearner(DialogueLearner):
             )
         )
 
-    def _learn(self, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
+    def _learn(self, kind: Kind, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
         memory = yield from self.write_memory(examples, features)
         user = yield from self.network.adapt(reversed(examples))
         return TaskState(

@@ -202,7 +202,7 @@ def test_an_export_moves_tasks_from_sqlite_to_redis_with_the_same_answers(bundle
 
 
 @pytest.mark.parametrize(
-    ("header", "message"), [({"version": 1, "tasks": 2}, "cut short"), ({"version": 3, "tasks": 1}, "Upgrade")]
+    ("header", "message"), [({"version": 1, "tasks": 2}, "cut short"), ({"version": 4, "tasks": 1}, "Upgrade")]
 )
 def test_a_cut_or_newer_export_imports_nothing(shared_api, tmp_path, header, message):
     lines = [{"format": "memiml-export"} | header, {"task": "never", "examples": reviews(2)}]

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from memiml_core import InvalidInputError
 from memiml_core.dialogue.model.language_model import Pass
 from memiml_core.runtime.state import TaskState
-from memiml_core.types.examples import Message, support_set
+from memiml_core.types.examples import Message
 from memiml_core.types.predictions import Options
 from memiml_core.types.steps import run
+from memiml_core.types.support_sets import support_set
 from support.tiny_data import dialogue, dialogues
 
 QUESTIONS = ["what do you do ?", "do you have any pets ?", "where do you live ?"]

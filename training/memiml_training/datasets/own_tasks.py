@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from memiml_core.runtime.task_files import WholeTask, read_tasks
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import Dialogue, Example, Fact, Kind, Labelled, MultiLabelled
-from memiml_core.types.task_files import WholeTask, read_tasks
 from memiml_training.datasets.dialogues.speakers import Speaker, in_order
 from memiml_training.datasets.labelled import Splits, Task
 

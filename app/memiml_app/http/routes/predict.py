@@ -39,8 +39,8 @@ async def predict(request: Request, app: App, ref: Task, body: PredictRequest) -
         )
 
     is_dialogue = task.record.kind == "dialogue"
-    if is_dialogue and options.top_k:
-        raise TaskConflictError("This is a dialogue task: `top_k` is only for labels.")
+    if is_dialogue and (options.top_k or options.aspect):
+        raise TaskConflictError("This is a dialogue task: `top_k` and `aspect` are only for labels.")
     if body.stream:
         return ReplyJob(app.scheduler, ref.tenant, task, queries[0], options).stream(
             "/tasks",

@@ -14,11 +14,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from memiml_core.types.config import Frozen
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.examples import Id, Kind, TaggedExample, describe_errors, relabelled, support_set
+from memiml_core.types.examples import Id, Kind, TaggedExample, describe_errors
 from memiml_core.types.labels import merged_spellings
+from memiml_core.types.support_sets import kind_of, relabelled, support_set
 
-VERSION = 2
-"""Version 1 has no `time` on examples, and is otherwise the same."""
+VERSION = 3
+"""Version 2 has no declarations, unlabelled texts or aspects. Version 1 also has no `time` on examples."""
 
 
 class Header(Frozen):
@@ -88,7 +89,7 @@ def _checked(path: Path, task: WholeTask, stamp: bool) -> WholeTask:
         examples = support_set(task.examples, stamp=stamp)
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}, task {task.task!r}: {error}") from None
-    kind = examples[0].kind if examples else task.kind
+    kind = kind_of(examples, task.kind) if examples else task.kind
     if kind is None or task.kind not in (None, kind):
         raise InvalidInputError(f"{path}, task {task.task!r}: `kind` must be that of its examples.")
     return task.model_copy(update={"kind": kind, "examples": examples})
