@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 class Column(NamedTuple):
     option: str
-    """The command line's option that names it."""
+    """The reading option that names it."""
     usual: tuple[str, ...]
     """Its usual names, in ranks of `|`-separated ones. Two columns of one rank are ambiguous."""
     named: str | None = None
@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
 
 TEXT = Column(
-    "--text-column",
+    "text_column",
     (
         "text",
         "review|reviewtext|reviewbody|comment|message|sentence|content|body|utterance|feedback|tweet|query",
@@ -40,9 +40,12 @@ TEXT = Column(
     ),
 )
 LABEL = Column(
-    "--label-column",
+    "label_column",
     ("label|labels", "sentiment|category|class|intent", "tag|tags|topic", "rating|stars", "categories|topics|cats"),
 )
+ASPECT = Column("aspect_column", ("aspect", "aspectcategory|aspectterm"))
+DESCRIPTION = Column("description_column", ("labeldescription|labeldefinition", "definition|meaning", "description"))
+UNLABELLED = Column("text_column", ("unlabelled|unlabeled",))
 
 
 def folded(name: str) -> str:

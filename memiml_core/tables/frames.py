@@ -4,8 +4,10 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from memiml_core.tables.columns import LABEL, TEXT, Column, as_text, folded, plain
-from memiml_core.tables.label_cells import LabelRules, UnclearLabelsError, read_labels
+from memiml_core.tables.columns import ASPECT, LABEL, TEXT, UNLABELLED, Column, as_text, folded, plain
+from memiml_core.tables.declarations import declaring_rows, is_list_of_labels
+from memiml_core.tables.label_cells import LabelRules, read_labels
+from memiml_core.tables.remarks import UnclearError
 from memiml_core.tables.spellings import respelled
 from memiml_core.types.errors import InvalidInputError
 
@@ -64,9 +66,9 @@ def examples_of(examples: Any, labels: Any = None) -> list[Any]:
         texts, cells = queries_of(examples), _one_or_more_columns(labels)
         if len(texts) != len(cells):
             raise InvalidInputError(f"There are {len(texts):,} texts and {len(cells):,} labels.")
-        return _from_columns({"text": texts, "label": cells}, examples)
+        return _from_columns({"text": texts, "label": cells})
     if hasattr(examples, "columns"):
-        return _from_columns(_columns(examples), examples)
+        return _from_columns(_columns(examples))
     return [_with_plain_values(example) if isinstance(example, Mapping) else example for example in examples]
 
 
@@ -99,34 +101,50 @@ def _find(column: Column, usual: str, names: Sequence[str]) -> str:
     return names[found[0]]
 
 
-def _from_columns(columns: Mapping[str, list[Any]], frame: Any) -> list[dict[str, Any]]:
+def _from_columns(columns: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
     """Other columns are ignored. A row with no text is left out, with a warning."""
     names, notes = list(columns), list[str]()
-    is_speech = any(name in names for name in _SPEECH) and not LABEL.find(names)
-    if is_speech:
+    count = len(next(iter(columns.values()), ()))
+    if any(name in names for name in _SPEECH) and not LABEL.find(names):
         wanted = [name for name in (*_SPEECH, "time") if name in names]
-        rows = [{n: cell for n in wanted if (cell := columns[n][at]) is not None} for at in range(len(frame))]
-        kept = [at for at, row in enumerate(rows) if any(as_text(row.get(name)) for name in _SPEECH)]
-        fields = [rows[at] for at in kept]
+        rows = [{n: cell for n in wanted if (cell := columns[n][at]) is not None} for at in range(count)]
+        kept = {at: row for at, row in enumerate(rows) if any(as_text(row.get(name)) for name in _SPEECH)}
     else:
-        rows = [{"text": _text(cell)} for cell in columns[_find(TEXT, "text", names)]]
-        kept, heading = [at for at, row in enumerate(rows) if row["text"]], _find(LABEL, "label", names)
-        places = [f"position {at}" for at in kept]
-        cells = [columns[heading][at] for at in kept]
-        is_multi = folded(heading) == "labels" and any(isinstance(cell, list | tuple | set) for cell in cells)
-        try:
-            labels = read_labels(
-                [*zip(places, cells, strict=True)], heading, LabelRules(None, is_multi or None), (), []
-            )
-        except UnclearLabelsError as error:
-            raise InvalidInputError(f"{error.problem} Give each text a label or a list of them, or drop it.") from None
-        spelled = respelled([(place, of or []) for place, of in zip(places, labels, strict=True)], {}, notes)
-        fields = [rows[at] | label for at, label in zip(kept, spelled, strict=True)]
-    notes += [f"Left out {len(rows) - len(kept):,} rows with no text."] * (len(kept) < len(rows))
+        piles = [columns[names[at]] for at in UNLABELLED.find(names)]
+        kept = {at: {"unlabelled": text} for pile in piles for at, cell in enumerate(pile) if (text := _text(cell))}
+        if not piles or LABEL.find(names):
+            kept |= _labelled(columns, notes)
+    notes += [f"Left out {count - len(kept):,} rows with no text."] * (len(kept) < count)
     for note in notes:
         warnings.warn(note, stacklevel=4)
-    ids = [as_text(columns["id"][at]) if "id" in columns else "" for at in kept]
-    return [example | ({"id": id} if id else {}) for example, id in zip(fields, ids, strict=True)]
+    ids = [as_text(cell) for cell in columns.get("id", [None] * count)]
+    return [kept[at] | ({"id": ids[at]} if ids[at] else {}) for at in sorted(kept)]
+
+
+def _labelled(columns: Mapping[str, list[Any]], notes: list[str]) -> dict[int, dict[str, Any]]:
+    """By position, the rows that have a text or declare a label."""
+    names = list(columns)
+    text_name, heading = _find(TEXT, "text", names), _find(LABEL, "label", names)
+    texts, cells = columns[text_name], columns[heading]
+    if text_name == "description" and heading == "label" and is_list_of_labels(cells):
+        texts, declares = [None] * len(cells), [True] * len(cells)
+    else:
+        declares = declaring_rows(texts, columns.get("description", [None] * len(cells)))
+    rows: dict[int, dict[str, Any]] = {at: {"text": text} for at, cell in enumerate(texts) if (text := _text(cell))}
+    for aspects in (columns[names[at]] for at in ASPECT.find(names)[:1]):
+        for at, row in rows.items():
+            row |= {"aspect": aspect} if (aspect := as_text(aspects[at])) else {}
+    is_multi = folded(heading) == "labels" and any(isinstance(cells[at], list | tuple | set) for at in rows)
+    try:
+        placed = [(f"position {at}", cells[at]) for at in rows]
+        labels = read_labels(placed, heading, LabelRules(None, is_multi or None), (), [])
+    except UnclearError as error:
+        raise InvalidInputError(f"{error.remark.cause} Give each text a label or a list of them, or drop it.") from None
+    declared = {at: as_text(columns["description"][at]) for at, does in enumerate(declares) if does}
+    labels += [as_text(cells[at]) for at in declared]
+    rows |= {at: {"description": description} for at, description in declared.items()}
+    spelled = respelled([(f"position {at}", of or []) for at, of in zip(rows, labels, strict=True)], {}, notes)
+    return {at: row | label for (at, row), label in zip(rows.items(), spelled, strict=True)}
 
 
 def _with_plain_values(example: Mapping[str, Any]) -> dict[str, Any]:
@@ -136,7 +154,7 @@ def _with_plain_values(example: Mapping[str, Any]) -> dict[str, Any]:
         return as_text(value) if isinstance(value := plain(value), int | float) else value
 
     fields = {name: plain(value) for name, value in example.items()}
-    fields |= {name: text(fields[name]) for name in ("id", "label") if name in fields}
+    fields |= {name: text(fields[name]) for name in ("id", "label", "aspect") if name in fields}
     if isinstance(fields.get("labels"), list | tuple | set):
         fields["labels"] = list(map(text, fields["labels"]))
     return fields

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from memiml_core.tables.columns import as_text, folded, plain
+from memiml_core.tables.remarks import Remark, UnclearError
 from memiml_core.tables.spellings import spelling_key
 from memiml_core.types.errors import InvalidInputError
 
@@ -29,14 +30,6 @@ class LabelRules(NamedTuple):
     is_named_column: bool = False
 
 
-class UnclearLabelsError(InvalidInputError):
-    """Its message ends with the command line's options that settle it. `problem` is the message without them."""
-
-    def __init__(self, problem: str, cure: str = "") -> None:
-        super().__init__(f"{problem} {cure}".strip())
-        self.problem = problem
-
-
 def read_labels(
     cells: Sequence[tuple[str, Any]], heading: str, rules: LabelRules, known: Collection[str], notes: list[str]
 ) -> list[Labels | None]:
@@ -48,14 +41,16 @@ def read_labels(
         is_plural = True
         values = [value and [str(n) for n, item in enumerate(value) if _is_on(item)] for value in values]
         if not rules.names:
-            notes.append("The labels are places in a vector, counted from 0. Name them with --label-names.")
+            cause = "The labels are places in a vector, counted from 0."
+            notes.append(Remark(cause, "label_names", "Name them with {flag}."))
     else:
         _check_no_vectors(places, values)
     separator = rules.separator
     if not separator and rules.multi_label is not False:
         expects_several = bool(rules.multi_label) or (is_plural and not rules.is_named_column)
         if separator := _separator(places, values, known, expects_several):
-            notes.append(f"Split the labels at {separator!r}. To keep each cell as one label, give --single-label.")
+            advice = "To keep each cell as one label, give --single-label."
+            notes.append(Remark(f"Split the labels at {separator!r}.", "multi_label", advice))
     if separator:
         values = [_split(value, separator) if isinstance(value, str) and value else value for value in values]
     if rules.names:
@@ -63,11 +58,11 @@ def read_labels(
     lists = [(place, value) for place, value in zip(places, values, strict=True) if isinstance(value, list)]
     several = next((place for place, value in lists if len(set(value)) > 1), None)
     if several and rules.multi_label is False:
-        raise UnclearLabelsError(f"{several}: it has several labels, where each text must have one.")
+        raise UnclearError(f"{several}: it has several labels, where each text must have one.", "multi_label")
     may_have_none = is_plural and rules.multi_label is None and any(not value for _, value in lists)
     is_multi = bool(rules.multi_label or rules.separator or several or (may_have_none and not rules.skip_unlabelled))
     if lists and not is_multi:
-        notes.append("Each text has one label. If a text may have several, give --multi-label.")
+        notes.append(Remark("Each text has one label.", "multi_label", "If a text may have several, give {flag}."))
     return [_final(place, value, is_multi, rules) for place, value in zip(places, values, strict=True)]
 
 
@@ -81,7 +76,9 @@ def _final(place: str, value: Labels, is_multi: bool, rules: LabelRules) -> Labe
         return None
     if rules.separator:
         return []
-    raise UnclearLabelsError(f"{place}: it has no label.", "Fill it in, or leave such rows out with --skip-unlabelled.")
+    raise UnclearError(
+        f"{place}: it has no label.", "skip_unlabelled", "Fill it in, or leave such rows out with {flag}."
+    )
 
 
 def _unpacked(place: str, cell: Any, known: Collection[str]) -> Labels:
@@ -170,9 +167,11 @@ def _separator(places: Sequence[str], values: Sequence[Labels], known: Collectio
                 doubts.append((cell, mark))
     if doubts:
         cell, mark = doubts[-1]
-        raise UnclearLabelsError(
+        raise UnclearError(
             f"{first[cell]}: {cell[:40]!r} may be one label or several.",
-            f"For several give --label-separator '{mark}', and for one --single-label.",
+            "label_separator",
+            f"For several give {{flag}} '{mark}', and for one --single-label.",
+            [mark],
         )
     return None
 
@@ -181,7 +180,8 @@ def _named(place: str, value: Labels, names: Sequence[str]) -> Labels:
     def name(label: str) -> str:
         number = spelling_key(label)
         if not (re.fullmatch(r"[0-9]{1,6}", number) and int(number) < len(names)):
-            raise InvalidInputError(f"{place}: --label-names names 0 to {len(names) - 1}, and not {label[:40]!r}.")
+            cause = f"{place}: the labels' names are for 0 to {len(names) - 1}, and not for {label[:40]!r}."
+            raise UnclearError(cause, "label_names", "Check {flag}.")
         return names[int(number)]
 
     return [name(label) for label in value] if isinstance(value, list) else value and name(value)

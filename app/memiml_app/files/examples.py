@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from memiml_app.files.layouts.choosing import read_any
-from memiml_app.files.layouts.tabular import Reading
-from memiml_app.files.options import ReadOptions
+from memiml_app.files.options import Reading, ReadOptions
 from memiml_app.files.sources import Source, naming
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.examples import Example, Kind, describe_errors
+from memiml_core.types.examples import EXAMPLE, Example, Kind, describe_errors
 from memiml_core.types.support_sets import support_set
 
 
@@ -37,10 +36,10 @@ def read_examples(
             raise InvalidInputError(with_places(str(error), [place for place, _ in found])) from None
     first: dict[str, str] = {}
     for place, fields in found:
-        first.setdefault(repr(fields.get("id") or [fields.get(name) for name in ("text", "messages", "fact")]), place)
+        first.setdefault(EXAMPLE.validate_python(fields).identity, place)
     if repeats := len(found) - len(examples):
         reading.notes.append(f"Left out {repeats:,} that repeat an earlier example.")
-    return FileExamples(examples, list(first.values()), list(dict.fromkeys(reading.notes)))
+    return FileExamples(examples, [first[example.identity] for example in examples], list(dict.fromkeys(reading.notes)))
 
 
 def read_file(path: str | Path, **options: Any) -> FileExamples:

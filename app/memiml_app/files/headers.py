@@ -14,9 +14,10 @@ from memiml_app.files.options import ReadOptions
 from memiml_app.files.sources import Source
 from memiml_app.files.tables import Table
 from memiml_core.tables.columns import LABEL, TEXT, Column, as_text, folded
+from memiml_core.tables.remarks import UnclearError
 from memiml_core.types.errors import InvalidInputError
 
-_WIDEST, _SAMPLE = 16_384, 1_000
+_WIDEST, _SAMPLE, _LONGEST_TITLE = 16_384, 1_000, 3
 _CHAT_HEADINGS = Column("", ("speaker|sender|author|prompt|completion|instruction|q",))
 _NUMBER = re.compile(r"[+-]?\d[\d.,]*")
 _UNSPACED_LETTER = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")
@@ -33,7 +34,7 @@ def find_table(source: Source, grids: Sequence[Grid], wanted: Sequence[Column], 
     if how.sheet is not None:
         names = [grid.sheet for grid in grids if grid.sheet]
         if not (grids := [grid for grid in grids if grid.sheet and folded(grid.sheet) == folded(how.sheet)]):
-            raise InvalidInputError(f"--sheet: there is no sheet {how.sheet!r} among {names}.")
+            raise UnclearError(f"There is no sheet {how.sheet!r} among {names}.", "sheet", "Check {flag}.", names)
     tops = [_sample(grid, 1 if grid.has_fields else HEADER_WITHIN) for grid in grids]
     if not any(any(row) for top in tops for row in top.rows):
         raise InvalidInputError("It is empty.")
@@ -66,8 +67,8 @@ def _width_rank(table: Table) -> int:
 
 
 def _check_one_sheet(grids: Sequence[Grid]) -> None:
-    if len(grids) > 1 and grids[0].sheet:
-        raise InvalidInputError(f"The sheets {[grid.sheet for grid in grids]} each have a table. Choose with --sheet.")
+    if len(names := [grid.sheet for grid in grids if grid.sheet]) > 1:
+        raise UnclearError(f"The sheets {names} each have a table.", "sheet", "Choose with {flag}.", names)
 
 
 def _by_name(source: Source, top: _Sample, wanted: Sequence[Column]) -> Table | None:
@@ -93,6 +94,8 @@ def _is_data(rows: Sequence[list[str]], at: int, column: int) -> bool:
     above = [other for other in rows[:at] if any(other)]
     is_amid_rows = bool(above) and all(sum(map(bool, other)) == sum(map(bool, row)) > 1 for other in above)
     has_sentence = any(_is_sentence(cell) for cell in row)
+    if len(above) > _LONGEST_TITLE and all(sum(map(bool, other)) <= 1 for other in rows):
+        return True
     return (recurs and has_sentence) or (is_amid_rows and (recurs or has_sentence))
 
 
@@ -157,9 +160,10 @@ def _is_header(top: list[str], body: Sequence[list[str]], text: Column, how: Rea
         return True
     if any(cell.endswith("?") and 2 * sum(c.endswith("?") for c in cells) >= len(cells) > 0 for cell, cells in columns):
         return False
-    raise InvalidInputError(
-        f"Its first row, {' | '.join(top)[:80]!r}, may be a header or an example. Give --header or --no-header."
-    )
+    if how.unlabelled:  # One heading does no harm in a pile, and a note says that it may be one.
+        return False
+    cause = f"Its first row, {' | '.join(top)[:80]!r}, may be a header or an example."
+    raise UnclearError(cause, "header", "Give --header or --no-header.")
 
 
 def _wordiest(rows: Sequence[list[str]], width: int) -> list[int]:

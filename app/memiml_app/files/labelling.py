@@ -18,6 +18,7 @@ from memiml_app.files.output.labelled import check_ending, write_labelled, write
 from memiml_app.files.sources import Source, TextFile, naming
 from memiml_app.files.writing import check_replaceable, replacing_unedited
 from memiml_core.tables.columns import TEXT, as_text
+from memiml_core.tables.remarks import Remark
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import Kind, Text, describe_errors
 from memiml_core.types.predictions import LabelPrediction, ReplyPrediction
@@ -66,7 +67,7 @@ class FileToLabel:
         if table.guessed_text_at is not None and not how.text_column:
             self.notes.append(f"Texts are from the column {table.header[self._text_at]!r}.")
         if not table.skip:
-            self.notes.append("The first row is read as a text. If it is a header, give --header.")
+            self.notes.append(Remark("The first row is read as a text.", "header", "If it is a header, give {flag}."))
 
     def texts(self) -> Iterator[tuple[Answered, str]]:
         """Each row, as yet with no answer, and its text, which may be empty."""

@@ -1,10 +1,11 @@
 """What a user can say about a file, and what reading it finds."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from memiml_core.types.config import Frozen
+from memiml_core.types.examples import Kind
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Found = tuple[str, dict[str, Any]]
@@ -23,6 +24,9 @@ class ReadOptions(Frozen):
     multi_label: bool | None = Field(default=None, description="Whether a text may have several labels.")
     label_names: str | None = Field(default=None, description="Names for the labels 0, 1, 2..., joined by commas.")
     skip_unlabelled: bool = False
+    unlabelled: bool = Field(default=False, description="The file is a pile of texts, to be taught with no label.")
+    aspect_column: str | None = Field(default=None, description="It says what in the text each label concerns.")
+    description_column: str | None = Field(default=None, description="It describes the row's label, and declares it.")
     me: str | None = Field(default=None, description="In a chat log, the speaker whose voice to learn.")
     speaker_column: str | None = None
     conversation_column: str | None = None
@@ -32,3 +36,12 @@ class ReadOptions(Frozen):
     header: bool | None = Field(default=None, description="Whether the first row names the columns.")
     sheet: str | None = None
     encoding: str | None = Field(default=None, pattern=_ENCODINGS)
+
+
+class Reading(NamedTuple):
+    """What is known before a file is read, and the notes that are made on the way."""
+
+    how: ReadOptions
+    known_labels: dict[str, int]
+    kind: Kind | None
+    notes: list[str]

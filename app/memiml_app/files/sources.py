@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import chardet
 
 from memiml_app import limits
+from memiml_core.tables.remarks import Remark, UnclearError
 from memiml_core.types.errors import InvalidInputError
 
 TOO_LARGE = "It has too many rows, columns or sheets to upload. Send it with `memiml teach`."
@@ -105,7 +106,7 @@ class TextFile:
     @property
     def notes(self) -> list[str]:
         is_guessed = not self.named_encoding and not self.encoding.startswith("utf")
-        return [f"Read as {self.encoding}. If letters come out wrong, give --encoding."] * is_guessed
+        return [Remark(f"Read as {self.encoding}.", "encoding", "If letters come out wrong, give {flag}.")] * is_guessed
 
     def lines(self) -> Iterator[str]:
         """Each with its own line ending."""
@@ -114,9 +115,8 @@ class TextFile:
                 yield file.readline().removeprefix("\ufeff")
                 yield from file
         except (UnicodeError, LookupError):
-            raise InvalidInputError(
-                f"It cannot be read as {self.encoding}. Save it as UTF-8, or give --encoding."
-            ) from None
+            cause = f"It cannot be read as {self.encoding}."
+            raise UnclearError(cause, "encoding", "Save it as UTF-8, or give {flag}.") from None
 
     def read(self) -> str:
         return "".join(self.lines())
@@ -128,7 +128,8 @@ def naming(source: Source) -> Iterator[None]:
     try:
         yield
     except InvalidInputError as error:
-        raise InvalidInputError(f"{source.name}: {error}") from None
+        error.args = (f"{source.name}: {error}",)
+        raise
 
 
 def _opened(path: Path) -> IO[bytes]:

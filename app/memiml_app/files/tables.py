@@ -8,6 +8,7 @@ from typing import Any
 from memiml_app.files.grids.base import Grid, Row
 from memiml_app.files.sources import Source
 from memiml_core.tables.columns import Column, as_text
+from memiml_core.tables.remarks import UnclearError
 from memiml_core.types.errors import InvalidInputError
 
 
@@ -27,27 +28,35 @@ class Table:
         if wanted.named and not found:
             numbers = [str(number) for number in range(1, len(self.header) + 1)]
             if wanted.named not in numbers:
-                raise InvalidInputError(f"{wanted.option}: there is no column {wanted.named!r} among {self.names}.")
+                cause = f"There is no column {wanted.named!r} among {self.names}."
+                raise UnclearError(cause, wanted.option, "Check {flag}.", self.headings)
             return numbers.index(wanted.named)
         return self.only(found, wanted)
 
     def only(self, found: Sequence[int], wanted: Column) -> int | None:
         if len(found) > 1:
-            names = " and ".join(repr(self.header[number][:40]) for number in found[:5])
-            raise InvalidInputError(
-                f"The columns {names} both fit. Name one with {wanted.option}, or rename the other."
-            )
+            fitting = [self.header[number] for number in found]
+            cause = f"The columns {' and '.join(repr(name[:40]) for name in fitting[:5])} both fit."
+            raise UnclearError(cause, wanted.option, "Name one with {flag}, or rename the other.", fitting)
         return found[0] if found else None
 
     def text_at(self, wanted: Column) -> int:
         found = self.column(wanted)
         if (found := self.guessed_text_at if found is None else found) is None:
-            raise InvalidInputError(f"None of the columns {self.names} holds the text. Name it with {wanted.option}.")
+            raise self.lacks(wanted, "text")
         return found
+
+    def lacks(self, wanted: Column, content: str, more_advice: str = "") -> UnclearError:
+        cause = f"None of the columns {self.names} holds the {content}."
+        return UnclearError(cause, wanted.option, f"Name it with {{flag}}. {more_advice}", self.headings)
+
+    @property
+    def headings(self) -> list[str]:
+        return list(filter(None, self.header))
 
     @property
     def names(self) -> str:
-        return ", ".join(repr(name[:40]) for name in self.header[:20] if name)
+        return ", ".join(repr(name[:40]) for name in self.headings[:20])
 
     def rows(self) -> Iterator[Row]:
         return (row for _, row in self.numbered_rows())

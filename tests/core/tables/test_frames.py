@@ -62,6 +62,14 @@ def test_a_row_with_no_text_is_left_out_and_one_with_no_label_is_refused():
         examples_of(pd.DataFrame({"text": TEXTS, "label": [1, np.nan]}))
 
 
+def test_a_frame_may_hold_aspects_declarations_and_a_pile():
+    declared = [{"label": "good", "description": "Praise."}, {"label": "bad", "description": ""}]
+    judged = [{"text": TEXTS[0], "aspect": "light", "label": "good"}, {"text": TEXTS[1], "label": "bad"}]
+    pile = [{"unlabelled": "the lamp is here"}]
+    for records in (declared, judged, pile, [*declared, *pile, *judged]):
+        assert examples_of(pd.DataFrame(records)) == records
+
+
 def test_facts_keep_their_times():
     frame = pd.DataFrame({"fact": TEXTS, "time": pd.to_datetime(["2024-03-01", None]), "source": "form"})
     assert examples_of(frame) == [{"fact": TEXTS[0], "time": pd.Timestamp("2024-03-01")}, {"fact": TEXTS[1]}]

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from memiml_app.files.chats.notices import what_was_said
 from memiml_app.files.options import Found
+from memiml_core.tables.remarks import UnclearError
 from memiml_core.tables.spellings import lookalikes, spelling_key
 from memiml_core.types.errors import InvalidInputError
 
 TURNS = 20
+_MOST_OFFERED = 100
 NOT_SPEAKERS = ("system", "developer", "tool", "function", "function_call", "observation")
 _ASSISTANT = ("assistant", "gpt", "chatgpt", "bard", "bing", "model")
 _PAUSE, _LATE_ANSWER = timedelta(hours=6), timedelta(days=2)
@@ -40,9 +42,11 @@ class Voice:
     def says(self, said: Said) -> bool:
         return any(self._key(name) in self._names for name in (said.speaker, *said.aliases))
 
-    def missing(self, messages: Sequence[Said]) -> str:
-        names = [name[:40] for name, _ in Counter(said.speaker for said in messages).most_common(10)]
-        return f"{f'Nobody is called {self.me!r}. ' * bool(self.me)}Say whose voice to learn with --me, one of {names}."
+    def missing(self, messages: Sequence[Said], place: str = "", more_advice: str = "") -> UnclearError:
+        names = [name for name, _ in Counter(said.speaker for said in messages).most_common(_MOST_OFFERED)]
+        cause = f"Nobody is called {self.me!r}." if self.me else "No speaker is marked as the voice."
+        advice = f"Say whose voice to learn with {{flag}}, one of {[name[:40] for name in names[:10]]}. {more_advice}"
+        return UnclearError(f"{place}: {cause}" if place else cause, "me", advice, names)
 
     def doubts(self, messages: Sequence[Said]) -> Iterator[str]:
         for pair in lookalikes(Counter(self._key(said.speaker) for said in messages), {}):
@@ -54,7 +58,7 @@ def from_conversations(conversations: Sequence[Sequence[Said]], me: str | None, 
     """Each conversation is in the order in which it was said."""
     voice, everything = Voice(me), [said for conversation in conversations for said in conversation]
     if everything and not any(map(voice.says, everything)):
-        raise InvalidInputError(voice.missing(everything))
+        raise voice.missing(everything)
     spoken = [[said._replace(text=what_was_said(said.text)) for said in conversation] for conversation in conversations]
     if everything and not any(said.text and voice.says(said) for conversation in spoken for said in conversation):
         raise InvalidInputError(f"{me or 'The assistant'} says nothing but attachments and deleted messages.")

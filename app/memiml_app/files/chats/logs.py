@@ -22,25 +22,24 @@ from memiml_app.files.grids.base import Row
 from memiml_app.files.options import Found, ReadOptions
 from memiml_app.files.tables import Table
 from memiml_core.tables.columns import TEXT, Column, as_text
+from memiml_core.tables.remarks import UnclearError
 from memiml_core.tables.spellings import spelling_key
 from memiml_core.types.errors import InvalidInputError
 
-SPEAKER = Column("--speaker-column", ("speaker", "sender|sendername|from|author", "role", "name|user|username|who"))
+SPEAKER = Column("speaker_column", ("speaker", "sender|sendername|from|author", "role", "name|user|username|who"))
 CONVERSATION = Column(
-    "--conversation-column",
+    "conversation_column",
     ("conversation|conversationid", "thread|threadid|chat|chatid|dialogue|dialogueid|session|sessionid"),
 )
-TIME = Column(
-    "--time-column", ("timestamp|datetime|timestampms", "date|messagedate", "time", "createdat|sentat|sent|ts")
-)
-QUESTION = Column("--text-column", ("question|questions|prompt|instruction|q", *TEXT.usual))
-ANSWER = Column("--reply-column", ("answer|answers|reply|response|completion|output", "responses|replies"))
-ASKER = Column("--text-column", ("q|question|customer|user|human|context",))
-ANSWERER = Column("--reply-column", ("a|agent|assistant|bot",))
+TIME = Column("time_column", ("timestamp|datetime|timestampms", "date|messagedate", "time", "createdat|sentat|sent|ts"))
+QUESTION = Column("text_column", ("question|questions|prompt|instruction|q", *TEXT.usual))
+ANSWER = Column("reply_column", ("answer|answers|reply|response|completion|output", "responses|replies"))
+ASKER = Column("text_column", ("q|question|customer|user|human|context",))
+ANSWERER = Column("reply_column", ("a|agent|assistant|bot",))
 """These two may as well hold people's names, so they count only in a table with no other column of texts."""
-_CLOCK = Column("--time-column", ("time",))
-_MESSAGE_ID = Column("--id-column", ("messageid|msgid", "id"))
-_ANSWERS_ID = Column("--id-column", ("replyto|replytoid|replytomessageid|inreplyto|inreplytoid|parentid",))
+_CLOCK = Column("time_column", ("time",))
+_MESSAGE_ID = Column("id_column", ("messageid|msgid", "id"))
+_ANSWERS_ID = Column("id_column", ("replyto|replytoid|replytomessageid|inreplyto|inreplytoid|parentid",))
 _CONTENT = TEXT._replace(usual=(*TEXT.usual, "value"))
 
 
@@ -48,9 +47,9 @@ def from_log(table: Table, text_at: int, how: ReadOptions, notes: list[str]) -> 
     speaker_at = table.column(SPEAKER._replace(named=how.speaker_column))
     conversation_at = table.column(CONVERSATION._replace(named=how.conversation_column))
     if speaker_at is None:
-        raise InvalidInputError(f"None of the columns {table.names} holds the speaker. Name it with --speaker-column.")
+        raise table.lacks(SPEAKER, "speaker")
     if speaker_at == text_at:
-        raise InvalidInputError(f"None of the columns {table.names} holds the messages. Name it with --text-column.")
+        raise table.lacks(TEXT, "messages")
     notes.append(
         f"Speakers are from the column {table.header[speaker_at]!r}, and messages from {table.header[text_at]!r}."
     )
@@ -67,7 +66,7 @@ def from_log(table: Table, text_at: int, how: ReadOptions, notes: list[str]) -> 
             conversations[key].append(Said(place, name, text, when, id, answers))
     everything = [said for conversation in conversations.values() for said in conversation]
     if everything and not how.me and not any(map((voice := Voice(None)).says, everything)):
-        raise InvalidInputError(f"{voice.missing(everything)} If it is no chat log, give --label-column.")
+        raise voice.missing(everything, more_advice="If it is no chat log, give --label-column or --unlabelled.")
     return from_conversations(oldest_first(list(conversations.values()), notes), how.me, notes)
 
 
@@ -137,13 +136,13 @@ def from_messages(place: str, messages: Any, me: str | None, notes: list[str]) -
     voice = Voice(me)
     if not any(map(voice.says, said)):
         if not me and not {message.speaker.lower() for message in said} <= {"user", "human", *NOT_SPEAKERS}:
-            raise InvalidInputError(f"{place}: {voice.missing(said)}")
+            raise voice.missing(said, place)
         notes.append(f"Left out {place}, where {me or 'the assistant'} says nothing.")
     (said,) = oldest_first([said], [])
     return [dialogue(part, voice) for part in parts(said, voice, whole=len(said) <= 10 * TURNS)]
 
 
-def nobody_called(me: str, lists: Sequence[Any]) -> str:
+def nobody_called(me: str, lists: Sequence[Any]) -> UnclearError:
     messages = [message for messages in lists for message in messages or ()]
     names = (as_text([*message.values()][n]) for message in messages for n in SPEAKER.find([*message])[:1])
     return Voice(me).missing([Said("", name, "") for name in names])

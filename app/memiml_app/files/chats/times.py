@@ -11,6 +11,7 @@ from dateutil import parser
 
 from memiml_app.files.options import DateOrder
 from memiml_core.tables.columns import as_text
+from memiml_core.tables.remarks import Remark
 
 DATE = r"(?<![\d:.])(\d{1,4})[./-] ?(\d{1,2})[./-] ?(\d{1,4})(?![\d:])"
 CLOCK = r"(?<!\d)(\d{1,2})[:.](\d\d)(?:[:.](\d\d))?(?!\d)"
@@ -36,10 +37,9 @@ def read_times(cells: Sequence[Any], order: DateOrder | None, notes: list[str]) 
     faults = {name: _faults(reading) for name, reading in readings.items()}
     best = min(orders, key=faults.__getitem__)
     if any(faults[name][:2] == faults[best][:2] and readings[name] != readings[best] for name in orders):
-        notes.append(
-            f"Dates such as {next(iter(texts.values()))[:30]!r} can be read in two ways, and were read "
-            f"{_ORDERS[best]}. If that is wrong, give --date-order."
-        )
+        sample = next(iter(texts.values()))[:30]
+        cause = f"Dates such as {sample!r} can be read in two ways, and were read {_ORDERS[best]}."
+        notes.append(Remark(cause, "date_order", "If that is wrong, give {flag}.", _ORDERS))
     for number, time in zip(texts, readings[best], strict=True):
         times[number] = time
     return times

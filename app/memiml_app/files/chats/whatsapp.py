@@ -2,12 +2,13 @@
 
 import re
 from itertools import islice
+from typing import get_args
 
 from memiml_app.files.chats.dialogues import Said
 from memiml_app.files.chats.times import CLOCK, DATE, read_times
 from memiml_app.files.options import DateOrder
 from memiml_app.files.sources import TextFile
-from memiml_core.types.errors import InvalidInputError
+from memiml_core.tables.remarks import UnclearError
 
 _WORDS = r"[^\d\[\]\t\"]{0,12}?"
 _STAMP = rf"(?:{DATE}{_WORDS}{CLOCK}|{CLOCK}{_WORDS}{DATE}){_WORDS}"
@@ -32,7 +33,8 @@ def read_whatsapp(text: TextFile, order: DateOrder | None, notes: list[str]) -> 
     times = read_times([stamp for _, stamp, _ in entries], order, notes)
     for (place, stamp, lines), time in zip(entries, times, strict=True):
         if not time:
-            raise InvalidInputError(f"{place}: {stamp!r} is no date in the order of the others. Check --date-order.")
+            cause = f"{place}: {stamp!r} is no date in the order of the others."
+            raise UnclearError(cause, "date_order", "Check {flag}.", get_args(DateOrder))
         body = "\n".join(line.rstrip("\r\n") for line in lines)
         if speaker := _SPEAKER.match(body):  # Lines with no speaker say who joined, and the like.
             name, said = speaker[1].translate(_MARKS).strip(), _without_notices(body[speaker.end() :].strip())

@@ -6,19 +6,26 @@ from pathlib import PurePosixPath
 
 from memiml_app.files.chats.dialogues import Said, from_conversations, oldest_first
 from memiml_app.files.chats.exports import Exports, app_of
+from memiml_app.files.chats.notices import what_was_said
 from memiml_app.files.chats.whatsapp import is_whatsapp, read_whatsapp
 from memiml_app.files.grids.formats import JSON_ENDINGS, TABLE_ENDINGS, TEXT_ENDINGS, grids_of
 from memiml_app.files.grids.records import JsonFile, records_grid
 from memiml_app.files.layouts import tools
-from memiml_app.files.layouts.tabular import Reading, from_grids
-from memiml_app.files.options import Found
+from memiml_app.files.layouts.tabular import from_grids
+from memiml_app.files.options import Found, Reading
 from memiml_app.files.sources import Source, TextFile, naming
+from memiml_core.tables.remarks import UnclearError
 from memiml_core.types.errors import InvalidInputError
 
 _YAML_ENDINGS = ("yml", "yaml")
 
 
 def read_any(source: Source, reading: Reading) -> list[Found]:
+    how = reading.how
+    if how.unlabelled and (how.me or how.label_column or how.aspect_column or how.description_column):
+        raise UnclearError(
+            "A pile of texts has no labels and no voice.", "unlabelled", "Leave out {flag}, or the rest."
+        )
     if source.has_members:
         with source.members((*TABLE_ENDINGS, *_YAML_ENDINGS, "md", "")) as members:
             return _from_members(source, members, reading)
@@ -66,6 +73,9 @@ def _from_records(source: Source, records: Iterable[tools.Record], layout: str, 
 
 def _from_chats(conversations: Sequence[Sequence[Said]], apps: Iterable[str], reading: Reading) -> list[Found]:
     reading.notes.append(f"Read as an export from {' and '.join(apps)}.")
+    if reading.how.unlabelled:
+        texts = ((said.place, what_was_said(said.text)) for conversation in conversations for said in conversation)
+        return [(place, {"unlabelled": text}) for place, text in texts if text]
     return list(from_conversations(conversations, reading.how.me, reading.notes))
 
 
@@ -78,6 +88,8 @@ def _from_members(source: Source, members: Sequence[Source], reading: Reading) -
     if apps:
         return _from_chats(conversations, apps, reading)
     texts = [member for member in members if PurePosixPath(member.name).suffix.lower() in (".txt", ".md", "")]
+    if reading.how.unlabelled and len(texts) > len(members) / 2:
+        return _from_records(source, tools.folder_records(texts, reading.how.encoding), "a text in each file", reading)
     depths = Counter(member.name.count("/") for member in texts)
     depth = max(depths, key=depths.__getitem__, default=0)
     texts = [member for member in texts if member.name.count("/") == depth]  # A README lies beside the folders.

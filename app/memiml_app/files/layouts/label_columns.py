@@ -9,6 +9,7 @@ from memiml_app.files.grids.base import Row
 from memiml_app.files.options import ReadOptions
 from memiml_app.files.tables import Table
 from memiml_core.tables.columns import LABEL, as_text, folded
+from memiml_core.tables.remarks import UnclearError
 from memiml_core.tables.spellings import spelling_key
 from memiml_core.types.errors import InvalidInputError
 
@@ -18,7 +19,7 @@ _UNUSUAL = LABEL._replace(usual=(*LABEL.usual, "target|y|polarity|emotion|choice
 
 
 def label_cells(
-    table: Table, rows: Sequence[Row], text_at: int, how: ReadOptions, notes: list[str]
+    table: Table, rows: Sequence[Row], text_at: int, aspect_at: int | None, how: ReadOptions, notes: list[str]
 ) -> tuple[str, list[Any]]:
     """The labels' heading, and each row's cell."""
     texts = f"Texts are from the column {table.header[text_at]!r}"
@@ -26,6 +27,7 @@ def label_cells(
     if at is None:
         others = [n for n in range(len(table.header)) if n != text_at and any(as_text(row.cells[n]) for row in rows)]
         others = [n for n in others if not _is_row_number(table.header[n])]
+        others = [n for n in others if n != aspect_at] or ([] if how.aspect_column else others)
         named = [n for n in _UNUSUAL.find_by_last_word(table.header) if n in others]
         flags = {n: ticks for n in others if (ticks := _ticks({as_text(row.cells[n]) for row in rows})) is not None}
         if table.skip and len(flags) > 1 and set(named) <= set(flags):
@@ -37,9 +39,10 @@ def label_cells(
         plausible = [n for n in others if _may_be_labels([row.cells[n] for row in rows], not table.skip)]
         at = table.only(named, LABEL) if named or len(plausible) != 1 or (table.skip and others[1:]) else plausible[0]
     if at is None:
-        raise InvalidInputError(f"None of the columns {table.names} holds the labels. Name it with --label-column.")
+        raise table.lacks(LABEL, "labels", "If it has none, give --unlabelled.")
     if at == text_at:
-        raise InvalidInputError(f"The column {table.header[at]!r} cannot hold both the texts and the labels.")
+        cause = f"The column {table.header[at]!r} cannot hold both the texts and the labels."
+        raise UnclearError(cause, "label_column", choices=table.headings)
     notes.append(f"{texts}, and labels from {table.header[at]!r}.")
     cells = [row.cells[at] for row in rows]
     if table.grid.separator:
