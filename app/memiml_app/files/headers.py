@@ -31,9 +31,11 @@ class _Sample(NamedTuple):
 
 def find_table(source: Source, grids: Sequence[Grid], wanted: Sequence[Column], how: ReadOptions) -> Table:
     """The header is the first row that names one of the `wanted` columns. Without such a row, the cells decide."""
+    findings = source.findings
+    findings.sheets = names = [grid.sheet for grid in grids if grid.sheet]
     if how.sheet is not None:
-        names = [grid.sheet for grid in grids if grid.sheet]
-        if not (grids := [grid for grid in grids if grid.sheet and folded(grid.sheet) == folded(how.sheet)]):
+        grids = [grid for grid in grids if grid.sheet and folded(grid.sheet) == folded(how.sheet)]
+        if not grids:
             raise UnclearError(f"There is no sheet {how.sheet!r} among {names}.", "sheet", "Check {flag}.", names)
     tops = [_sample(grid, 1 if grid.has_fields else HEADER_WITHIN) for grid in grids]
     if not any(any(row) for top in tops for row in top.rows):
@@ -49,6 +51,9 @@ def find_table(source: Source, grids: Sequence[Grid], wanted: Sequence[Column], 
     if table.grid.sheet:  # Notes may stand to the right of the last heading.
         width = max(len(row.cells) for row in table.grid.rows())
         table = replace(table, header=[*table.header, *[""] * width][:width])
+    findings.sheet, findings.header = table.grid.sheet, table.header
+    findings.has_header = None if table.grid.has_fields else bool(table.skip)
+    findings.first_rows = next(top.rows for top in tops if top.grid is table.grid)[table.skip :]
     return table
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -57,6 +57,7 @@ class FileToLabel:
             file, column = TextFile(source, how.encoding), TEXT._replace(named=how.text_column)
             self._table = table = find_table(source, grids_of(file), [column], how)
             self._text_at, self.total = table.text_at(column), 0
+            source.findings.use_columns(text_column=self._text_at)
             for row in table.rows():
                 self.total += 1
                 try:
@@ -81,6 +82,22 @@ class FileToLabel:
         scored_labels: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Takes the rows of `texts` with their predictions. Returns a summary."""
+        with replacing_unedited(to.output, to.overwrite) as file:
+            summary, names, chosen = self.write_to(file, predictions, kind, to, scored_labels)
+        if to.review:
+            with replacing_unedited(to.review, to.overwrite) as file:
+                write_review(file, to.review, self._table, self._text_at, names, chosen, self.notes)
+        return summary
+
+    def write_to(
+        self,
+        file: IO[bytes],
+        predictions: Iterable[tuple[Answered, Prediction | None]],
+        kind: Kind,
+        to: Destinations,
+        scored_labels: Sequence[str] = (),
+    ) -> tuple[dict[str, Any], list[str], list[Answered]]:
+        """Writes the output to an open file. Returns the summary, the answers' headings, and the rows to review."""
         fields = _ANSWERS[kind] | {"confidence": float, "abstain": bool}
         types = fields | {f"score_{label}": float for label in scored_labels}
         prefix, taken = "", {name.casefold() for name in self._table.header}
@@ -105,19 +122,15 @@ class FileToLabel:
                     doubtful = least_certain() if len(doubtful) > 4 * to.review_rows else doubtful
                 yield answered
 
-        with replacing_unedited(to.output, to.overwrite) as file:
-            added = Added({prefix + name: of for name, of in types.items()}, rows())
-            write_labelled(file, to.output, self._table, added, self.notes)
-        if to.review:
-            with replacing_unedited(to.review, to.overwrite) as file:
-                chosen = [answered for _, answered in least_certain().values()]
-                write_review(file, to.review, self._table, self._text_at, list(types), chosen, self.notes)
-        return {
+        added = Added({prefix + name: of for name, of in types.items()}, rows())
+        write_labelled(file, to.output, self._table, added, self.notes)
+        summary = {
             "output": str(to.output),
             "rows": self.total,
             "labels": dict(labels.most_common()),
             "abstained": abstained,
         }
+        return summary, list(types), [answered for _, answered in least_certain().values()]
 
     def _text(self, row: Row) -> str:
         return as_text(row.cells[self._text_at])

@@ -1,11 +1,16 @@
 """What a user can say about a file, and what reading it finds."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from memiml_core.types.config import Frozen
 from memiml_core.types.examples import Kind
+
+if TYPE_CHECKING:
+    from memiml_app.files.chats.dialogues import Said
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Found = tuple[str, dict[str, Any]]
@@ -45,3 +50,23 @@ class Reading(NamedTuple):
     known_labels: dict[str, int]
     kind: Kind | None
     notes: list[str]
+
+
+@dataclass
+class Findings:
+    """What reading found out about a file, for a form to show. It is filled in on the way, so an error leaves some."""
+
+    encoding: str | None = None
+    sheets: list[str] = field(default_factory=list)
+    sheet: str | None = None
+    header: list[str] = field(default_factory=list)
+    has_header: bool | None = None
+    """None where the format names its fields, or is no table."""
+    first_rows: Sequence[Sequence[str]] = ()
+    columns: dict[str, int] = field(default_factory=dict)
+    """The columns that were used, counted from 0, by the option that names each."""
+    said: list["Said"] = field(default_factory=list)
+    """A chat's messages, whoever said them."""
+
+    def use_columns(self, **columns: int | None) -> None:
+        self.columns |= {option: at for option, at in columns.items() if at is not None}

@@ -5,7 +5,7 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import chardet
 
 from memiml_app import limits
+from memiml_app.files.options import Findings
 from memiml_core.tables.remarks import Remark, UnclearError
 from memiml_core.types.errors import InvalidInputError
 
@@ -45,6 +46,8 @@ class Source:
     open: Callable[[], IO[bytes]]
     limits: Limits | None = None
     folder: Path | None = None
+    findings: Findings = field(default_factory=Findings, compare=False, repr=False)
+    """An archive shares them with its members."""
 
     @classmethod
     def at(cls, path: Path) -> "Source":
@@ -77,7 +80,7 @@ class Source:
                     parts = [part for part in archive.infolist() if is_wanted(part.filename)]
                     self.check_size(rows=len(parts), unzipped_bytes=sum(part.file_size for part in parts))
                     parts.sort(key=lambda part: part.filename)
-                    yield [Source(part.filename, partial(archive.open, part), self.limits) for part in parts]
+                    yield [replace(self, name=part.filename, open=partial(archive.open, part)) for part in parts]
             except _ZIP_ERRORS as error:
                 raise InvalidInputError(
                     f"It is not a zip archive, or is damaged or has a password ({type(error).__name__})."
@@ -110,6 +113,7 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         """Each with its own line ending."""
+        self.source.findings.encoding = self.encoding
         try:
             with self.source.open() as binary, io.TextIOWrapper(binary, self.encoding, newline="") as file:
                 yield file.readline().removeprefix("\ufeff")

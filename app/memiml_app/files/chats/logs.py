@@ -53,6 +53,8 @@ def from_log(table: Table, text_at: int, how: ReadOptions, notes: list[str]) -> 
     notes.append(
         f"Speakers are from the column {table.header[speaker_at]!r}, and messages from {table.header[text_at]!r}."
     )
+    findings = table.source.findings
+    findings.use_columns(speaker_column=speaker_at, text_column=text_at, conversation_column=conversation_at)
     links = [column.find(table.header)[:1] for column in (_MESSAGE_ID, _ANSWERS_ID)]
     rows, key = list(table.rows()), ""
     conversations = defaultdict(list)
@@ -64,7 +66,7 @@ def from_log(table: Table, text_at: int, how: ReadOptions, notes: list[str]) -> 
                 raise InvalidInputError(f"{place}: the message has no speaker.")
             id, answers = (spelling_key(as_text(cells[at[0]])) if at else "" for at in links)
             conversations[key].append(Said(place, name, text, when, id, answers))
-    everything = [said for conversation in conversations.values() for said in conversation]
+    findings.said = everything = [said for conversation in conversations.values() for said in conversation]
     if everything and not how.me and not any(map((voice := Voice(None)).says, everything)):
         raise voice.missing(everything, more_advice="If it is no chat log, give --label-column or --unlabelled.")
     return from_conversations(oldest_first(list(conversations.values()), notes), how.me, notes)
@@ -79,6 +81,7 @@ def times_of(table: Table, rows: Sequence[Row], how: ReadOptions, notes: list[st
     )
     if at is None:
         return [None] * len(rows)
+    table.source.findings.use_columns(time_column=at)
     cells = [row.cells[at] for row in rows]
     if clock_at := [number for number in _CLOCK.find(table.header)[:1] if number != at]:
         cells = [_joined(day, row.cells[clock_at[0]]) for day, row in zip(cells, rows, strict=True)]
@@ -107,6 +110,7 @@ def from_pairs(
     """A dialogue for each row, or None for a question with no answer."""
     header, rows = table.header, list(table.rows())
     notes.append(f"Questions are from the column {header[question_at]!r}, and answers from {header[answer_at]!r}.")
+    table.source.findings.use_columns(text_column=question_at, reply_column=answer_at)
     # In instruction data, `input` holds what the instruction is about.
     asked_at = [question_at, *(n for n, name in enumerate(header) if name == "input" and n != question_at)]
     found: list[Found | None] = []
@@ -121,7 +125,7 @@ def from_pairs(
     return found
 
 
-def from_messages(place: str, messages: Any, me: str | None, notes: list[str]) -> list[dict[str, Any]]:
+def from_messages(table: Table, place: str, messages: Any, me: str | None, notes: list[str]) -> list[dict[str, Any]]:
     """OpenAI's and ShareGPT's formats. System and tool messages are left out, and so are those of `weight` 0."""
     if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
         raise InvalidInputError(f"{place}: `messages` must be a list of objects with a `role` and a `content`.")
@@ -133,6 +137,7 @@ def from_messages(place: str, messages: Any, me: str | None, notes: list[str]) -
             if not speakers:
                 raise InvalidInputError(f"{place}: message {number} has no `role`.")
             said.append(Said(place, as_text(speakers[0]), text, time_of(times[0]) if times else None))
+    table.source.findings.said += said
     voice = Voice(me)
     if not any(map(voice.says, said)):
         if not me and not {message.speaker.lower() for message in said} <= {"user", "human", *NOT_SPEAKERS}:

@@ -38,7 +38,7 @@ def read_any(source: Source, reading: Reading) -> list[Found]:
         return _from_records(source, tools.rasa_records(text), "Rasa's training data", reading)
     if source.ending == "txt" and is_whatsapp(text):
         messages = read_whatsapp(text, reading.how.date_order, reading.notes)
-        return _from_chats(oldest_first([messages], reading.notes, sort=False), ["WhatsApp"], reading)
+        return _from_chats(source, oldest_first([messages], reading.notes, sort=False), ["WhatsApp"], reading)
     if source.ending in TEXT_ENDINGS and tools.is_fasttext(text):
         return _from_records(source, tools.fasttext_records(text), "fastText's format", reading)
     return from_grids(source, grids_of(text), reading)
@@ -49,7 +49,7 @@ def _from_json(source: Source, file: JsonFile, reading: Reading) -> list[Found]:
     if app := app_of(first):
         exports = Exports()
         exports.add(app, "", file.records())
-        return _from_chats(exports.conversations(), exports.apps, reading)
+        return _from_chats(source, exports.conversations(), exports.apps, reading)
     if tools.is_label_studio(first):
         records = (tools.label_studio_record(*entry) for entry in file.records())
         return _from_records(source, records, "Label Studio's export", reading)
@@ -71,10 +71,13 @@ def _from_records(source: Source, records: Iterable[tools.Record], layout: str, 
     return found
 
 
-def _from_chats(conversations: Sequence[Sequence[Said]], apps: Iterable[str], reading: Reading) -> list[Found]:
+def _from_chats(
+    source: Source, conversations: Sequence[Sequence[Said]], apps: Iterable[str], reading: Reading
+) -> list[Found]:
     reading.notes.append(f"Read as an export from {' and '.join(apps)}.")
+    source.findings.said = [said for conversation in conversations for said in conversation]
     if reading.how.unlabelled:
-        texts = ((said.place, what_was_said(said.text)) for conversation in conversations for said in conversation)
+        texts = ((said.place, what_was_said(said.text)) for said in source.findings.said)
         return [(place, {"unlabelled": text}) for place, text in texts if text]
     return list(from_conversations(conversations, reading.how.me, reading.notes))
 
@@ -86,7 +89,7 @@ def _from_members(source: Source, members: Sequence[Source], reading: Reading) -
             return read_any(members[0], reading)
     conversations, apps = _chats_in(members, reading)
     if apps:
-        return _from_chats(conversations, apps, reading)
+        return _from_chats(source, conversations, apps, reading)
     texts = [member for member in members if PurePosixPath(member.name).suffix.lower() in (".txt", ".md", "")]
     if reading.how.unlabelled and len(texts) > len(members) / 2:
         return _from_records(source, tools.folder_records(texts, reading.how.encoding), "a text in each file", reading)

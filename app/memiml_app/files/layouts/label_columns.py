@@ -23,6 +23,7 @@ def label_cells(
 ) -> tuple[str, list[Any]]:
     """The labels' heading, and each row's cell."""
     texts = f"Texts are from the column {table.header[text_at]!r}"
+    table.source.findings.use_columns(text_column=text_at)
     at = table.column(LABEL._replace(named=how.label_column))
     if at is None:
         others = [n for n in range(len(table.header)) if n != text_at and any(as_text(row.cells[n]) for row in rows)]
@@ -43,6 +44,7 @@ def label_cells(
     if at == text_at:
         cause = f"The column {table.header[at]!r} cannot hold both the texts and the labels."
         raise UnclearError(cause, "label_column", choices=table.headings)
+    table.source.findings.use_columns(label_column=at)
     notes.append(f"{texts}, and labels from {table.header[at]!r}.")
     cells = [row.cells[at] for row in rows]
     if table.grid.separator:

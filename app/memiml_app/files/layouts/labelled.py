@@ -30,6 +30,7 @@ def from_pile(table: Table, reading: Reading) -> list[Found]:
     at = None if how.text_column else table.column(UNLABELLED)
     at = table.text_at(TEXT._replace(named=how.text_column)) if at is None else at
     reading.notes.append(f"Texts are from the column {table.header[at]!r}, and are taught with no label.")
+    table.source.findings.use_columns(text_column=at)
     kept = [row for row in rows if as_text(row.cells[at])]
     if skipped := len(rows) - len(kept):
         reading.notes.append(f"Left out {skipped:,} with no text.")
@@ -116,6 +117,7 @@ def _declarations(
         at = 1 - description_at
     if at is None or at == description_at:
         raise table.lacks(LABEL, "labels")
+    table.source.findings.use_columns(label_column=at, description_column=description_at)
     described = "" if description_at is None else f", with descriptions from {table.header[description_at]!r}"
     notes.append(f"The labels in the column {table.header[at]!r} are declared{described}.")
     rules = _rules(reading)._replace(multi_label=False, separator=None, skip_unlabelled=False)
@@ -147,6 +149,7 @@ def _examples(table: Table, rows: Sequence[Row], text_at: int, reading: Reading)
         aspect_at = None  # The task is then to name the aspect.
     if aspect_at is not None:
         notes.append(f"Each label concerns the aspect in the column {table.header[aspect_at]!r}.")
+    table.source.findings.use_columns(aspect_column=aspect_at)
     placed = [(row.place, cell) for row, cell in zip(rows, cells, strict=True)]
     labels = read_labels(placed, heading, _rules(reading), known, notes)
     kept = [(row, id, of) for row, id, of in zip(rows, ids_of(table, rows, how), labels, strict=True) if of is not None]

@@ -69,7 +69,7 @@ def _said(table: Table, messages_at: int | None, fact_at: int | None, reading: R
             yield place, {"fact": as_text(cells[fact_at])} | id | when
             has_voice = True
         elif messages_at is not None:
-            dialogues = logs.from_messages(place, cells[messages_at], how.me, reading.notes)
+            dialogues = logs.from_messages(table, place, cells[messages_at], how.me, reading.notes)
             yield from ((place, when | fields | (id if len(dialogues) == 1 else {})) for fields in dialogues)
             has_voice |= bool(dialogues)
     if how.me and not has_voice and messages_at is not None:
