@@ -27,7 +27,7 @@ _CALIBRATION = (
     "I work as a nurse in Leeds. What about you?",
     "ok thanks!!",
     "The committee's 2019 report (page 14) found that prices rose by 3.5% in rural areas, while wages stayed flat.",
-    "worst film i have ever layer_inputs , do not waste your money",
+    "worst film i have ever seen , do not waste your money",
 )
 _MIN_TOKENS_PER_CORE = 32
 _INPUTS = {"words": {1: "T"}, "positions": {1: "T"}, "grid": {0: "B", 1: "L"}, "lengths": {0: "B"}, "cells": {0: "T"}}
@@ -185,7 +185,7 @@ def freeze_keys(network: KeyNetwork, device: torch.device, precision: Precision)
     if precision == "auto" and device.type == "cpu":
         try:
             network.exported = Int8Encoder(network)
-        except Exception as error:  # The exporter and the runtime tokens_per_core no base error.
+        except Exception as error:  # The exporter and the runtime share no base error.
             _log.warning("This encoder has no int8 form (%s), so it runs in fp32.", type(error).__name__)
         else:
             alone = [network.states([tokens])[0] for tokens in inputs]
