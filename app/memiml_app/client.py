@@ -195,7 +195,7 @@ class Client:
 
     def import_task(self, task: WholeTask, replace: bool = False) -> TaskInfo:
         """Stores all of the task or nothing. With `replace`, the examples and settings that were there give way."""
-        head = task.model_dump(include={"kind", "model", "ttl_seconds"}, exclude_unset=True)
+        head = task.model_dump(include={"kind", "model", "ttl_seconds", "voice"}, exclude_unset=True)
         lines = [
             json.dumps(head | {"total": len(task.examples)}),
             *(e.model_dump_json(exclude_none=True) for e in task.examples),

@@ -15,6 +15,10 @@ class NotFoundError(MemimlError):
     """No such task, example or label."""
 
 
+class StaleError(MemimlError):
+    """A write whose condition does not hold: the task is not as its caller last saw it."""
+
+
 class TooLargeError(MemimlError):
     """A request past a stated limit."""
 
@@ -37,6 +41,7 @@ STATUSES: dict[type[MemimlError], int] = {
     NotFoundError: 404,
     StalledError: 408,
     TaskConflictError: 409,
+    StaleError: 412,
     TooLargeError: 413,
     InvalidInputError: 422,
     BusyError: 429,

@@ -67,3 +67,11 @@ class LanguageCheck:
         if not self._identifier:
             return 1.0
         return float(dict(self._identifier.rank(f" {_NOT_PROSE.sub(' ', text).lower()} "))[self._language])
+
+
+def english_probability(text: str) -> float:
+    """Needs no tokenizer. A text with no words counts as English."""
+    prose = _NOT_PROSE.sub(" ", text.strip()[:_SAMPLE_LENGTH])
+    if not (words := _WORD.findall(prose)) or _is_plainly_english(words):
+        return 1.0
+    return float(dict(_identifier("en").rank(f" {prose.lower()} "))["en"])

@@ -14,12 +14,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from memiml_core.types.config import Frozen
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.examples import Id, Kind, TaggedExample, describe_errors
+from memiml_core.types.examples import Id, Kind, Label, TaggedExample, describe_errors
 from memiml_core.types.labels import merged_spellings
 from memiml_core.types.support_sets import kind_of, relabelled, support_set
 
 VERSION = 3
-"""Version 2 has no declarations, unlabelled texts or aspects. Version 1 also has no `time` on examples."""
+"""Version 2 has no declarations, unlabelled texts, aspects or `voice`. Version 1 also has no `time` on examples."""
 
 
 class Header(Frozen):
@@ -33,6 +33,7 @@ class WholeTask(Frozen):
     kind: Kind | None = None
     model: Id | None = Field(default=None, description="Null follows the service's default.")
     ttl_seconds: PositiveInt | None = None
+    voice: Label | None = Field(default=None, exclude_if=lambda voice: voice is None)
     examples: list[TaggedExample]
 
 

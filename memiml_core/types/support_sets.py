@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import (
     EXAMPLE,
+    MAX_DESCRIPTION_LENGTH,
     MAX_LABELS,
     Declaration,
     Dialogue,
@@ -65,6 +66,30 @@ def check_support(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = 
         raise InvalidInputError(f"examples: {len(spellings)} labels, where a task can have {MAX_LABELS}.")
     taught = {example.text for _, example in first.values() if isinstance(example, Judged)}
     return [e for _, e in first.values() if not (isinstance(e, Unlabelled) and e.unlabelled in taught)]
+
+
+def relabel_all(examples: Sequence[Example], names: Mapping[str, str]) -> Steps[list[Example]]:
+    """`relabelled` for a whole task. Where two labels' declarations merge, the one left has both descriptions."""
+    kept: dict[str, Example] = {}
+    moved: list[tuple[Example, Example]] = []
+    for example in examples:
+        renamed = relabelled(example, names)
+        if isinstance(renamed, Declaration) and renamed.identity != example.identity:
+            moved.append((example, renamed))
+        else:
+            kept[renamed.identity] = renamed
+        yield None
+    for example, renamed in moved:
+        other = kept.setdefault(renamed.identity, renamed)
+        if isinstance(other, Declaration) and other.label_set == renamed.label_set:
+            both = " ".join(dict.fromkeys(filter(None, (other.words, renamed.words))))
+            if len(both) <= MAX_DESCRIPTION_LENGTH:
+                kept[other.identity] = other.model_copy(update={"description": both})
+                continue
+        # It cannot have the new label's id, so it takes one that declaring the old label again will not replace.
+        id = f"{example.identity}-{renamed.digest}"
+        kept[id] = renamed.model_copy(update={"id": id})
+    return list(kept.values())
 
 
 def relabelled(example: Example, names: Mapping[str, str]) -> Example:

@@ -29,6 +29,13 @@ class SupportRequest(Posted):
                 {"text": "Broke in a week.", "label": "negative"},
             ]
         },
+        {
+            "examples": [
+                {"label": "billing", "description": "Charges, invoices and refunds."},
+                {"label": "delivery", "description": "Parcels that are late, lost or damaged."},
+                {"unlabelled": "Where is my parcel?"},
+            ]
+        },
         {"examples": [{"text": "I was charged twice and the app crashed.", "labels": ["billing", "bug"]}]},
         {
             "examples": [
@@ -42,7 +49,18 @@ class SupportRequest(Posted):
             ]
         },
     )
-    examples: list[TaggedExample] = Field(min_length=1, max_length=limits.EXAMPLES_PER_REQUEST, fail_fast=True)
+    examples: list[TaggedExample] = Field(max_length=limits.EXAMPLES_PER_REQUEST, fail_fast=True)
+    remove: list[Id] = Field(
+        default=[], max_length=limits.EXAMPLES_PER_TASK, fail_fast=True, description="Ids to erase in the same step."
+    )
+    only_existing: bool = Field(default=False, description="Refuse unless the task holds every id that is named.")
+    adapt: bool = Field(default=True, description="False leaves adapting to the next use, as when more will follow.")
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> "SupportRequest":
+        if not (self.examples or self.remove):
+            raise PydanticCustomError("too_short", "examples: give at least 1, or some ids in `remove`")
+        return self
 
 
 class SupportResponse(Frozen):
@@ -51,8 +69,10 @@ class SupportResponse(Frozen):
     revision: str
     added: int
     replaced: int
+    removed: int = 0
     total: int
     ids: list[str] = Field(description="One for each example, in the order posted.")
+    new_ids: list[str] = Field(default=[], description="Those that the task did not have.")
     unreadable: list[str] = Field(description="Examples that were stored, but that the task's model cannot read.")
 
 
@@ -114,12 +134,14 @@ class TaskRequest(Posted):
         strict=True,
         description="Counts from the last write. Null is for ever.",
     )
+    voice: Label | None = Field(default=None, description="Whose voice it is, to show. It changes no answer.")
 
 
 class TaskHead(TaskRequest):
     """The first line of a whole task."""
 
     kind: Kind
+    voice: Label | None = Field(default=None, exclude_if=lambda voice: voice is None)
     total: int = Field(ge=0, description="How many examples follow.")
 
 
@@ -132,8 +154,12 @@ class RelabelRequest(Posted):
 class TaskInfo(Frozen):
     task: str
     kind: Kind
-    total: int
-    labels: dict[str, int] = Field(description="How many examples have each label.")
+    total: int = Field(description="Examples of every type.")
+    labelled: int = 0
+    unlabelled: int = 0
+    labels: dict[str, int] = Field(description="How many labelled examples each has: 0 if it is only declared.")
+    declared: list[str] = Field(default=[], description="The labels that have a declaration.")
+    voice: str | None = None
     revision: str
     model: str
     chosen_model: str | None = Field(default=None, description="Null if the task follows the default.")

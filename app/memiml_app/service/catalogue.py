@@ -9,7 +9,9 @@ from typing import Any, get_args
 
 import torch
 
+from memiml_app.store.base import Record
 from memiml_core.backbones.freezing import Precision
+from memiml_core.classification.task_language import MULTILINGUAL, needs_multilingual
 from memiml_core.models import kinds_of, load_learner
 from memiml_core.runtime.bundle import Bundle, shipped_names
 from memiml_core.runtime.learner import Learner
@@ -52,11 +54,19 @@ class Catalogue:
         for name in dict.fromkeys([*self._given, self._defaults["classification"], self._defaults["multilabel"]]):
             await self._load(name)
 
-    def name(self, kind: Kind, model: str | None) -> str:
-        return model or self._defaults.get(kind, "")
+    def name(self, record: Record) -> str:
+        """The task's chosen model, or else the default. One that reads only English gives way if the texts need it."""
+        if record.model:
+            return record.model
+        default = self._defaults.get(record.kind, "")
+        if needs_multilingual(record.foreign, record.labelled + record.unlabelled or record.total):
+            config = self._bundles[default].manifest.model
+            if getattr(config, "language", None) == "en" and MULTILINGUAL in self._serving[record.kind]:
+                return MULTILINGUAL
+        return default
 
-    async def learner(self, kind: Kind, model: str | None) -> Learner[Any]:
-        name = self.name(kind, model)
+    async def learner(self, record: Record) -> Learner[Any]:
+        kind, name = record.kind, self.name(record)
         if name not in self._serving[kind]:
             raise TaskConflictError(
                 f"The task's model {name!r} is not served here. Start the service with its bundle, or PUT the "

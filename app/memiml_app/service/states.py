@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from memiml_app.errors import NotFoundError, StoreError
-from memiml_app.service import changes, derived
+from memiml_app.service import derived
 from memiml_app.service.cache import StateCache
 from memiml_app.service.catalogue import Catalogue
+from memiml_app.service.changes import edits
 from memiml_app.service.scheduler import ADMITTED, Scheduler
 from memiml_app.store.base import Change, Record, Snapshot, Store, TaskRef
 from memiml_app.store.large_reads import LargeReads
@@ -47,7 +48,7 @@ class States:
     async def current(self, ref: TaskRef) -> Adapted:
         """The task at one revision, no older than the store's when this was called."""
         record = self.existing(ref, await self._store.get(ref))
-        learner = await self._catalogue.learner(record.kind, record.model)
+        learner = await self._catalogue.learner(record)
         tag = derived.state_tag(learner, record)
         if state := self.cache.get(ref, tag):
             self._metrics.cache_hits.inc()
@@ -78,9 +79,9 @@ class States:
         with suppress(StoreError, NotFoundError):  # A full store can still be read.
             async with self.whole(ref, record, "upgrade") as snapshot:
                 names = {clean_label(old): new for old, new in merged_spellings(snapshot.record.labels).items()}
-                change = await self._scheduler.submit(ref.tenant, changes.renaming(snapshot, names), ADMITTED)
+                change = await self._scheduler.submit(ref.tenant, edits.renaming(snapshot, names), ADMITTED)
                 merged = change.record.model_copy(update={"expires_at": snapshot.record.expires_at})
-                await self._store.commit(ref, snapshot.record, Change(merged, change.put))
+                await self._store.commit(ref, snapshot.record, Change(merged, change.put, change.delete))
             return await self.record(ref) or record
         return record
 
@@ -115,7 +116,7 @@ class States:
             if state is None:
                 async with self.whole(ref, record, "adapt") as snapshot:
                     record = snapshot.record
-                    learner = await self._catalogue.learner(record.kind, record.model)
+                    learner = await self._catalogue.learner(record)
                     with self._metrics.adaptation.time():
                         steps = derived.rebuild(learner, snapshot)
                         state, blob, features = await self._scheduler.submit(ref.tenant, steps)

@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import not_
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -38,8 +39,28 @@ class Record(Frozen):
     """
     total: int = 0
     labels: dict[str, int] = Field(default_factory=dict)
+    """How many labelled examples each has. One that is only declared has 0."""
     ttl_seconds: int | None = None
     expires_at: float | None = None
+    # Release 0.2.0 refuses unknown fields. These are written only when set, so its replicas can read other tasks.
+    declared: dict[str, int] = Field(default_factory=dict, exclude_if=not_)
+    """How many declarations each label has."""
+    unlabelled: int = Field(default=0, exclude_if=not_)
+    foreign: int = Field(default=0, exclude_if=not_)
+    """How many of the examples are clearly not in English."""
+    voice: str | None = Field(default=None, exclude_if=not_)
+
+    @property
+    def labelled(self) -> int:
+        return 0 if self.kind == "dialogue" else self.total - self.unlabelled - sum(self.declared.values())
+
+    @property
+    def lacks_language_count(self) -> bool:
+        return self.kind != "dialogue" and self.revision.partition("-")[0] == self.birth
+
+    def can_become(self, kind: Kind) -> bool:
+        """Declarations and unlabelled texts suit either kind of labels."""
+        return kind == self.kind or not self.total or ("dialogue" not in (kind, self.kind) and not self.labelled)
 
     @property
     def birth(self) -> str:
@@ -86,8 +107,8 @@ class Store(ABC):
         """
 
     @abstractmethod
-    async def delete(self, ref: TaskRef) -> bool:
-        """Erases a task, and says whether there was one."""
+    async def delete(self, ref: TaskRef, revision: str | None = None) -> bool:
+        """Erases a task, and says whether there was one. Given a `revision`, only a task that is at it."""
 
     @abstractmethod
     async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
@@ -101,8 +122,8 @@ class Store(ABC):
         """The next examples' JSON, in the order of their ids. Given two, it stops once they reach `PAGE_BYTES`."""
 
     @abstractmethod
-    async def tasks(self, tenant: str, after: str, limit: int) -> dict[str, Record]:
-        """A tenant's next tasks, in the order of their ids."""
+    async def tasks(self, tenant: str, after: str, limit: int, containing: str = "") -> dict[str, Record]:
+        """A tenant's next tasks, in the order of their ids: those whose id in lower case has `containing` in it."""
 
     @abstractmethod
     async def count(self, tenant: str) -> int:

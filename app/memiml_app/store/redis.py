@@ -76,8 +76,8 @@ class RedisStore(Store):
         script = scripts.COMMIT_DELETIONS if change.delete and not puts else scripts.COMMIT
         return bool(await self._link.replicated(script, _Keys.of(ref), *header, *change.delete, *puts))
 
-    async def delete(self, ref: TaskRef) -> bool:
-        return bool(await self._link.replicated(scripts.DELETE, _Keys.of(ref), ref.task))
+    async def delete(self, ref: TaskRef, revision: str | None = None) -> bool:
+        return bool(await self._link.replicated(scripts.DELETE, _Keys.of(ref), ref.task, revision or ""))
 
     async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
         return _rows(await self._link.script(scripts.LOOKUP, _Keys.of(ref), *ids))
@@ -96,14 +96,18 @@ class RedisStore(Store):
         _, rows, _ = await self._page(ref, after, limit, PAGE_BYTES, with_features=False)
         return {id: row.example for id, row in rows.items()}
 
-    async def tasks(self, tenant: str, after: str, limit: int) -> dict[str, Record]:
+    async def tasks(self, tenant: str, after: str, limit: int, containing: str = "") -> dict[str, Record]:
         records: dict[str, Record] = {}
         while wanted := limit - len(records):
-            shards = await self._each_shard(tenant, "", "ZRANGEBYLEX", f"({after}", "+", "LIMIT", 0, wanted)
-            if not (ids := sorted(id.decode() for shard in shards for id in shard)[:wanted]):
+            count = _ROWS_AT_ONCE if containing else wanted
+            shards = await self._each_shard(tenant, "", "ZRANGEBYLEX", f"({after}", "+", "LIMIT", 0, count)
+            if not (listed := sorted(id.decode() for shard in shards for id in shard)):
                 break
+            # Past the end of a shard's full page, that shard may have ids that were not read.
+            end = min((shard[-1].decode() for shard in shards if len(shard) == count), default=listed[-1])
+            ids = [id for id in listed if id <= end and containing in id.lower()][:wanted]
             records |= sorted((await self._records(tenant, ids)).items())
-            after = ids[-1]
+            after = ids[-1] if len(ids) == wanted else end
         return records
 
     async def count(self, tenant: str) -> int:

@@ -49,6 +49,7 @@ apply_expiry()
 return 1
 """
 DELETE = f"""#!lua flags=allow-oom{_TASK}
+if ARGV[2] ~= '' and field('revision') ~= ARGV[2] then return 0 end
 redis.call('ZREM', index, ARGV[1])
 redis.call('ZREM', expiring, ARGV[1])
 local existed = redis.call('EXISTS', record)

@@ -107,9 +107,13 @@ class SqliteStore(Store):
 
         return await self._writes.transact(work, erases=bool(change.delete))
 
-    async def delete(self, ref: TaskRef) -> bool:
-        query = f"DELETE FROM tasks WHERE {_TASK} AND {_LIVE}"
-        return await self._writes.transact(lambda db: db.execute(query, (*ref, time.time())).rowcount > 0, erases=True)
+    async def delete(self, ref: TaskRef, revision: str | None = None) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            if revision and not ((record := _record(db, ref)) and record.revision == revision):
+                return False
+            return db.execute(f"DELETE FROM tasks WHERE {_TASK} AND {_LIVE}", (*ref, time.time())).rowcount > 0
+
+        return await self._writes.transact(work, erases=True)
 
     async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
         def work(db: sqlite3.Connection) -> dict[str, Stored]:
@@ -141,9 +145,11 @@ class SqliteStore(Store):
 
         return await self._reads.transact(work)
 
-    async def tasks(self, tenant: str, after: str, limit: int) -> dict[str, Record]:
-        query = f"SELECT task, record FROM tasks WHERE tenant = ? AND task > ? AND {_LIVE} ORDER BY task LIMIT ?"
-        rows = await self._reads.transact(lambda db: db.execute(query, (tenant, after, time.time(), limit)).fetchall())
+    async def tasks(self, tenant: str, after: str, limit: int, containing: str = "") -> dict[str, Record]:
+        wanted = f"tenant = ? AND task > ? AND instr(lower(task), ?) AND {_LIVE}"
+        query = f"SELECT task, record FROM tasks WHERE {wanted} ORDER BY task LIMIT ?"
+        values = tenant, after, containing, time.time(), limit
+        rows = await self._reads.transact(lambda db: db.execute(query, values).fetchall())
         return {task: Record.model_validate_json(record) for task, record in rows}
 
     async def count(self, tenant: str) -> int:

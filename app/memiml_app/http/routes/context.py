@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import Depends, Path, Request, Response
+from fastapi import Depends, Header, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic_core import from_json
@@ -15,18 +15,21 @@ from memiml_app.errors import TooLargeError
 from memiml_app.http.errors import NOT_JSON, BodyRefusedError
 from memiml_app.http.schemas import Problem
 from memiml_app.service.assembly import Service
+from memiml_app.service.changes.conditions import Expected
 from memiml_app.store.base import TaskRef
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import ID_PATTERN
 
 T = TypeVar("T")
 
+_REVISION = r'^(\*|"?[0-9a-f-]{1,64}"?)$'
 _MEANINGS = {
     401: "A missing or unknown key.",
     403: "More than a predict-only key may do; or without keys, a Host or Origin that is not this machine.",
     404: "No such task, example or label.",
     408: "The body stopped arriving.",
     409: "The wrong kind of task, nothing to predict from yet, or a task that went during a write.",
+    412: "The write's condition does not hold.",
     413: "Past a size limit.",
     422: "An invalid or unknown field.",
     429: "Busy. See Retry-After.",
@@ -108,6 +111,17 @@ async def _ref(request: Request, id: Annotated[str, Path(pattern=ID_PATTERN, exa
     return TaskRef(request.state.tenant, id)
 
 
+async def _expected(
+    if_match: Annotated[
+        str | None, Header(pattern=_REVISION, description="Write only at this revision. `*`: only if the task exists.")
+    ] = None,
+    if_none_match: Annotated[Literal["*"] | None, Header(description="Write only if there is no such task.")] = None,
+) -> Expected:
+    exists = False if if_none_match else True if if_match else None
+    return Expected(exists, if_match.strip('"') if if_match and if_match != "*" else None)
+
+
+Condition = Annotated[Expected, Depends(_expected)]
 App = Annotated[Service, Depends(_service)]
 Tenant = Annotated[str, Depends(_tenant)]
 Task = Annotated[TaskRef, Depends(_ref)]

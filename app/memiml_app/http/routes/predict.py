@@ -79,7 +79,7 @@ async def report(request: Request, app: App, ref: Task) -> Report:
 
 async def _report(app: Service, ref: TaskRef) -> Report:
     async def classifier(record: Record) -> ClassificationLearner:
-        if not isinstance(learner := await app.catalogue.learner(record.kind, record.model), ClassificationLearner):
+        if not isinstance(learner := await app.catalogue.learner(record), ClassificationLearner):
             raise TaskConflictError("A dialogue task has no labels to report on.")
         return learner
 

@@ -10,7 +10,17 @@ from pydantic import ValidationError
 
 from memiml_app import limits
 from memiml_app.errors import TooLargeError
-from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, check_marks, parse_json, unless_abandoned
+from memiml_app.http.routes.context import (
+    BEARER,
+    REFUSALS,
+    App,
+    Condition,
+    Route,
+    Task,
+    check_marks,
+    parse_json,
+    unless_abandoned,
+)
 from memiml_app.http.routes.tasks import task_info
 from memiml_app.http.schemas import TaskHead, TaskInfo
 from memiml_app.store.base import Snapshot
@@ -52,6 +62,7 @@ async def import_task(
     request: Request,
     app: App,
     ref: Task,
+    expected: Condition,
     replace: Annotated[bool, Query(description="Also erase the task's other examples, and set its settings.")] = False,
 ) -> TaskInfo:
     """Stores what `export` gave: all of it, or nothing."""
@@ -62,7 +73,7 @@ async def import_task(
     async def load() -> TaskInfo:
         head, rows = await app.scheduler.submit(ref.tenant, _read(body))
         fields = head.model_dump(exclude_unset=True, exclude={"total"})
-        return task_info(app, ref.task, await app.teaching.load(ref, fields, rows, replace, seen))
+        return task_info(app, ref.task, await app.teaching.load(ref, fields, rows, replace, seen, expected))
 
     return await unless_abandoned(request, load())
 
