@@ -65,7 +65,7 @@ def test_a_refusal_is_not_retried_and_an_id_cannot_name_another_route(client, pa
 
 
 def test_retries_wait_as_told_and_then_give_up(client, pauses, monkeypatch):
-    async def busy(*_):
+    async def busy(*_, **__):
         raise BusyError("Busy.")
 
     monkeypatch.setattr(Teaching, "teach", busy)
@@ -81,8 +81,8 @@ def test_an_erasure_whose_answer_was_lost_counts_as_done(client, pauses, monkeyp
     client.teach("gone", reviews(2))
     erase = Teaching.erase
 
-    async def erases_then_fails(self, ref):
-        await erase(self, ref)
+    async def erases_then_fails(*arguments):
+        await erase(*arguments)
         raise StoreError("Lost.")
 
     monkeypatch.setattr(Teaching, "erase", erases_then_fails)

@@ -11,6 +11,7 @@ from memiml_app import limits
 from memiml_core.types.config import Frozen, Posted
 from memiml_core.types.examples import Id, Kind, Label, Message, Messages, TaggedExample, Text
 from memiml_core.types.predictions import Evidence, LabelPrediction, Options, ReplyPrediction
+from memiml_core.types.reports import Report
 
 
 def _examples(*bodies: Any) -> ConfigDict:
@@ -27,13 +28,6 @@ class SupportRequest(Posted):
             "examples": [
                 {"text": "Works a treat.", "label": "positive"},
                 {"text": "Broke in a week.", "label": "negative"},
-            ]
-        },
-        {
-            "examples": [
-                {"label": "billing", "description": "Charges, invoices and refunds."},
-                {"label": "delivery", "description": "Parcels that are late, lost or damaged."},
-                {"unlabelled": "Where is my parcel?"},
             ]
         },
         {"examples": [{"text": "I was charged twice and the app crashed.", "labels": ["billing", "bug"]}]},
@@ -119,6 +113,17 @@ class SearchResponse(Frozen):
     task: str
     revision: str
     evidence: list[Evidence] = Field(description="Nearest first.")
+
+
+class EvaluateRequest(Posted):
+    model_config = _examples({"examples": [{"text": "Not worth the money.", "label": "negative"}]})
+    examples: list[TaggedExample] = Field(min_length=1, max_length=limits.EXAMPLES_PER_TASK, fail_fast=True)
+
+
+class ReportResponse(Report):
+    task: str
+    revision: str
+    model: str
 
 
 class TaskRequest(Posted):

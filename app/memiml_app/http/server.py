@@ -10,7 +10,7 @@ from fastapi_offline import FastAPIOffline
 
 from memiml_app.http import errors
 from memiml_app.http.auth import AuthMiddleware
-from memiml_app.http.routes import console, health, openai, predict, tasks, transfer
+from memiml_app.http.routes import console, health, openai, predict, reports, tasks, transfer
 from memiml_app.http.telemetry import TelemetryMiddleware
 from memiml_app.service.assembly import Service, open_service
 from memiml_app.settings import Settings
@@ -32,7 +32,7 @@ def create_app(settings: Settings, service: Service) -> FastAPI:
     app.add_middleware(AuthMiddleware, settings=settings)
     app.add_middleware(TelemetryMiddleware, metrics=service.metrics, log_requests=settings.log_requests)
     errors.install(app)
-    for routes in (predict, tasks, transfer, openai, health, console):
+    for routes in (predict, tasks, reports, transfer, openai, health, console):
         app.include_router(routes.router)
     return app
 

@@ -16,8 +16,9 @@ from memiml_app.service.scheduler import ADMITTED, Scheduler
 from memiml_app.store.base import Change, Record, Snapshot, Store, TaskRef
 from memiml_app.store.large_reads import LargeReads
 from memiml_app.telemetry.metrics import Metrics
-from memiml_core.runtime.learner import Learner
+from memiml_core.runtime.learner import Features, Learner
 from memiml_core.runtime.state import TaskState
+from memiml_core.types.examples import Example
 from memiml_core.types.labels import clean_label, merged_spellings
 
 T = TypeVar("T")
@@ -91,6 +92,20 @@ class States:
         self._scheduler.check_room(ref.tenant)
         async with self.reads.hold(ref, record, purpose, partial(self._store.snapshot, ref)) as snapshot:
             yield self.existing(ref, snapshot)
+
+    @asynccontextmanager
+    async def in_full(
+        self, ref: TaskRef, record: Record, purpose: str
+    ) -> AsyncIterator[tuple[Adapted, list[Example], list[Features]]]:
+        """A task's state, with the examples and features of that same revision."""
+        task = await self.current(ref)
+        async with self.whole(ref, record, purpose) as snapshot:
+            learner = await self._catalogue.learner(record := snapshot.record)
+            submit = partial(self._scheduler.submit, ref.tenant)
+            examples, features, _ = await submit(derived.encode(learner, snapshot.examples))
+            if record.revision != task.record.revision:
+                task = Adapted(record, learner, await submit(learner.learn(record.kind, examples, features), ADMITTED))
+            yield task, examples, features
 
     def existing(self, ref: TaskRef, found: T | None) -> T:
         if found is None:

@@ -115,9 +115,9 @@ def test_the_report_finds_a_wrong_label_and_a_contradiction(shared_api):
     ids = shared_api.teach("checked", [*examples, wrong, {"text": "oslo", "label": "alone"}])["ids"]
     report = shared_api.ok("GET", "/tasks/checked/report")
     assert report["evaluated"] == 61
-    assert report["accuracy"] == pytest.approx(1 - sum(c["count"] for c in report["confusions"]) / 61)
+    assert report["left_out_accuracy"] == pytest.approx(1 - sum(c["count"] for c in report["confusions"]) / 61)
     assert 0.8 < report["accuracy"] < 1
-    assert report["labels"]["alone"] == {"examples": 1, "accuracy": None, "precision": None}
+    assert [report["labels"]["alone"][name] for name in ("examples", "accuracy", "precision")] == [1, None, None]
     assert "wrong" in [suspect["id"] for suspect in report["mislabelled"]]
     assert [set(found["ids"]) for found in report["contradictions"]] == [{"wrong", ids[0]}]
 

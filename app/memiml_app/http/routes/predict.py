@@ -1,4 +1,4 @@
-"""Predictions, search, and a task's report on its own examples."""
+"""Predictions, and search of a task's memory."""
 
 from typing import Any
 
@@ -11,16 +11,10 @@ from memiml_app.http.auth import PREDICT_ONLY
 from memiml_app.http.replying import ReplyJob, reply_load
 from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, unless_abandoned
 from memiml_app.http.schemas import PredictRequest, PredictResponse, SearchResponse
-from memiml_app.service import derived
-from memiml_app.service.assembly import Service
-from memiml_app.service.scheduler import ADMITTED
-from memiml_app.store.base import Record, TaskRef
 from memiml_core.classification.learner import ClassificationLearner
-from memiml_core.classification.report import cross_validate
 from memiml_core.dialogue.learner import DialogueLearner
 from memiml_core.types.errors import TaskConflictError
 from memiml_core.types.predictions import Search
-from memiml_core.types.reports import Report
 
 router = APIRouter(prefix="/tasks", tags=["predictions"], responses=REFUSALS, dependencies=[BEARER], route_class=Route)
 
@@ -69,22 +63,3 @@ async def search(request: Request, app: App, ref: Task, body: Search) -> SearchR
         raise TaskConflictError("Only a dialogue task is searched. For labels, predict with `evidence`.")
     found = await unless_abandoned(request, app.scheduler.submit(ref.tenant, task.learner.find(task.state, body)))
     return SearchResponse(task=ref.task, revision=task.record.revision, evidence=found)
-
-
-@router.get("/{id}/report")
-async def report(request: Request, app: App, ref: Task) -> Report:
-    """Cross-validated accuracy, confusions, and examples that look mislabelled or contradict each other."""
-    return await unless_abandoned(request, _report(app, ref))
-
-
-async def _report(app: Service, ref: TaskRef) -> Report:
-    async def classifier(record: Record) -> ClassificationLearner:
-        if not isinstance(learner := await app.catalogue.learner(record), ClassificationLearner):
-            raise TaskConflictError("A dialogue task has no labels to report on.")
-        return learner
-
-    await classifier(record := app.states.existing(ref, await app.states.record(ref)))
-    async with app.states.whole(ref, record, "report") as snapshot:
-        learner = await classifier(snapshot.record)  # The task may have changed while this waited for its turn.
-        examples, features, _ = await app.scheduler.submit(ref.tenant, derived.encode(learner, snapshot.examples))
-        return await app.scheduler.submit(ref.tenant, cross_validate(learner, examples, features), ADMITTED)

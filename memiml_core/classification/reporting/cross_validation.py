@@ -1,0 +1,133 @@
+"""Estimates how well a task will do on new texts, from its own examples."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import torch
+
+from memiml_core.classification.learner import ClassificationLearner
+from memiml_core.classification.reporting import suspects
+from memiml_core.classification.reporting.estimates import Prior, moved, recalibrated
+from memiml_core.classification.reporting.figures import Counts, Headline
+from memiml_core.classification.reporting.outcomes import Outcome, chance_right
+from memiml_core.classification.reporting.verdicts import verdict
+from memiml_core.runtime.learner import Features, in_order
+from memiml_core.runtime.state import TaskState
+from memiml_core.types.errors import TaskConflictError
+from memiml_core.types.examples import Declaration, Example, Judged, Unlabelled
+from memiml_core.types.predictions import LabelPrediction
+from memiml_core.types.reports import Report
+from memiml_core.types.steps import Steps, collect
+
+_MOST_FOLDS, _FOLDS_OF_LARGE_TASKS, _LARGE = 10, 5, 1000
+_AT_ONCE = 64
+_SMALLEST_PILE, _PILE_SAMPLE = 30, 1000
+_PRIOR = Prior(spread=0.5, noise=0.15)
+
+
+class Task(NamedTuple):
+    learner: ClassificationLearner
+    state: TaskState
+    examples: Sequence[Example]
+    features: Sequence[Features]
+
+
+class Tests(NamedTuple):
+    outcomes: list[Outcome]
+    doubts: list[float]
+    kept_share: float
+    """Of its label's examples, the share that a tested example's fold learned from, on average."""
+
+
+def cross_validate(task: Task) -> Steps[Report]:
+    """Predicts each labelled example from a task that lacks it."""
+    judged = {row: e for row in in_order(task.examples) if isinstance(e := task.examples[row], Judged)}
+    wordings = yield from collect(map(suspects.wording, judged.values()))
+    tests = yield from run_folds(task, folds_of(judged, wordings))
+    if not tests.outcomes:
+        raise TaskConflictError("Nothing to report yet: post a second example of some label, and at least two labels.")
+    counts, multilabel = (yield from Counts.of(tests.outcomes)), task.state.kind == "multilabel"
+    headline = yield from estimate(tests, (yield from pile_confidences(task)), multilabel)
+    per_label = Counter(dict.fromkeys(task.state.labels, 0))
+    per_label.update(label for example in judged.values() for label in example.label_set)
+    untested = sorted(per_label.keys() - counts.taught.keys())
+    caveats = [f"{len(untested):,} of the labels, such as {name!r}, had no example to test." for name in untested[:1]]
+    return Report(
+        **counts.fields(headline, per_label, multilabel),
+        **verdict(counts, headline, multilabel, caveats),
+        mislabelled=suspects.mislabelled(tests.outcomes, tests.doubts),
+        contradictions=(yield from suspects.contradictions(list(judged.values()), wordings)),
+    )
+
+
+def folds_of(judged: dict[int, Judged], wordings: Sequence[str]) -> list[list[int]]:
+    """Each fold takes one example of every label in turn.
+
+    Leaving out an example of one label alone would tilt the task against that very label. Copies of a text, and its
+    other aspects, leave with it.
+    """
+    sizes = Counter(label for example in judged.values() for label in example.label_set)
+    folds: list[list[int]] = [[] for _ in range(_FOLDS_OF_LARGE_TASKS if len(judged) > _LARGE else _MOST_FOLDS)]
+    dealt, fold_of = Counter[str | None](), dict[str, int]()
+    for (row, example), wording in zip(judged.items(), wordings, strict=True):
+        if wording not in fold_of:
+            rarest = min(example.label_set, key=sizes.__getitem__, default=None)
+            fold_of[wording] = dealt[rarest] % len(folds)
+            dealt[rarest] += 1
+        folds[fold_of[wording]].append(row)
+    return [fold for fold in folds if fold]
+
+
+def run_folds(task: Task, folds: Sequence[Sequence[int]]) -> Steps[Tests]:
+    learner, state, examples, features = task
+    sizes = Counter(label for e in examples if isinstance(e, Judged) for label in e.label_set)
+    declared = {e.label for e in examples if isinstance(e, Declaration)}
+    outcomes, doubts, kept_shares = [], [], []
+    for fold in folds:
+        leaving = Counter(label for row in fold for label in examples[row].label_set)
+        # An example stays if its label would go with it.
+        lost = {label for label, count in leaving.items() if count == sizes[label]} - declared
+        if not (tested := [row for row in fold if lost.isdisjoint(examples[row].label_set)]):
+            continue
+        kept = sorted(set(range(len(examples))) - set(tested))
+        lesser = yield from learner.learn(state.kind, [examples[i] for i in kept], [features[i] for i in kept])
+        for start in range(0, len(tested) if lesser.memory else 0, _AT_ONCE):
+            rows = tested[start : start + _AT_ONCE]
+            for row, prediction in zip(rows, (yield from _predict(task, lesser, rows)), strict=True):
+                example = cast(Judged, examples[row])
+                outcomes.append(Outcome.of(example, prediction))
+                doubts.append(suspects.doubt(example, prediction))
+                kept_shares += [1 - leaving[label] / sizes[label] for label in example.label_set]
+                yield None
+    return Tests(outcomes, doubts, sum(kept_shares) / len(kept_shares) if kept_shares else 1)
+
+
+def pile_confidences(task: Task) -> Steps[list[float]]:
+    """How sure the whole task is of a sample of its unlabelled texts, but for those that it abstains on."""
+    pile = [row for row in in_order(task.examples) if isinstance(task.examples[row], Unlabelled)][:_PILE_SAMPLE]
+    confidences = []
+    for start in range(0, len(pile), _AT_ONCE):
+        predictions = yield from _predict(task, task.state, pile[start : start + _AT_ONCE])
+        confidences += [chance_right(prediction) for prediction in predictions if not prediction.abstain]
+    return confidences
+
+
+def estimate(tests: Tests, pile: Sequence[float], multilabel: bool) -> Steps[Headline]:
+    counts = yield from Counts.of(tests.outcomes)
+    confidences, right = [o.chance_right for o in counts.outcomes], [float(o.is_right) for o in counts.outcomes]
+    gain = -0.5 * math.log(max(tests.kept_share, 0.3))
+    if len(pile) >= _SMALLEST_PILE:
+        accuracy = recalibrated(confidences, right, pile, _PRIOR)
+    else:
+        accuracy = recalibrated(confidences, right, confidences, _PRIOR, gain)
+    recall, trials = counts.mean_recall
+    smoothed = [(len(right) * share + 1) / (len(right) + 2) for share in (counts.accuracy, recall)]
+    balanced = moved(accuracy, smoothed[0], smoothed[1], math.sqrt(max(1, len(right) / trials)))
+    return Headline(accuracy, balanced, counts.plain_headline().overlap)
+
+
+def _predict(task: Task, state: TaskState, rows: Sequence[int]) -> Steps[list[LabelPrediction]]:
+    keys = torch.cat([task.features[row]["keys"].to(task.learner.device) for row in rows]).float()
+    return task.learner.label(state, [task.examples[row].words for row in rows], keys, [False] * len(rows))
