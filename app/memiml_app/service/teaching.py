@@ -100,6 +100,8 @@ class Teaching:
         whole: bool,
         seen: Record | None,
         expected: Expected = UNCONDITIONAL,
+        remove: Collection[str] = (),
+        adapt: bool = True,
     ) -> Record:
         """Stores exported examples as they are, in one commit. With `whole`, they and `fields` replace the task's.
 
@@ -114,13 +116,13 @@ class Teaching:
             if found and not whole:
                 # The task keeps its settings. An empty one takes those that the export has.
                 given = {} if found.total else {name: value for name, value in fields.items() if value is not None}
-                return (await self._editing(ref, await self._configured(found, given), kind, batch)).change
+                return (await self._editing(ref, await self._configured(found, given), kind, batch, remove)).change
             record = await self._configured(emptied(found or Record(kind=kind)), {"voice": None, **fields})
             if not found:
                 return (await self._editing(ref, record, kind, batch)).change
             return (await self._planner.replacing(ref, found, record, batch)).change
 
-        return await self._write(ref, plan, seen, expected)
+        return await self._write(ref, plan, seen, expected, adapt)
 
     async def forget(self, ref: TaskRef, ids: Collection[str], expected: Expected = UNCONDITIONAL) -> Record:
         """Erases all of these examples, or none if one is missing."""
@@ -133,7 +135,9 @@ class Teaching:
 
         return await self._write(ref, plan, expected=expected)
 
-    async def relabel(self, ref: TaskRef, old: str, new: str, expected: Expected = UNCONDITIONAL) -> Record:
+    async def relabel(
+        self, ref: TaskRef, old: str, new: str, expected: Expected = UNCONDITIONAL, adapt: bool = True
+    ) -> Record:
         async def plan(found: Record | None) -> Change:
             record = self._states.existing(ref, found)
             if record.kind == "dialogue":
@@ -147,7 +151,7 @@ class Teaching:
             async with self._states.whole(ref, record, "write") as snapshot:
                 return await self._scheduler.submit(ref.tenant, edits.renaming(snapshot, {old: new}))
 
-        return await self._write(ref, plan, expected=expected)
+        return await self._write(ref, plan, expected=expected, adapt=adapt)
 
     async def configure(self, ref: TaskRef, fields: Mapping[str, Any], expected: Expected = UNCONDITIONAL) -> Record:
         """Sets any of `kind`, `model`, `ttl_seconds` and `voice`, making the task if need be."""
