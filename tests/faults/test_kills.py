@@ -11,10 +11,11 @@ from contextlib import closing
 
 import httpx
 import pytest
+import redis
 
 from memiml_app.client import Client as MemimlClient
 from support.redis_servers import RedisServer, lossy_link
-from support.servers import Client, Replica, wait_until
+from support.servers import Client, Replica, RespawningReplica, wait_until
 from support.tiny_data import dialogues, reviews
 
 BATCH = 5
@@ -42,9 +43,8 @@ def fragile(request, tmp_path):
 
         def fail_over():
             old, new = link.server, second if link.server is first else first
-            old.wait_for_standby()
-            old.kill()
-            new.client.replicaof("NO", "ONE")
+            old.kill()  # At any moment, even while the standby is still copying the data.
+            wait_until(lambda: new.client.replicaof("NO", "ONE"), ignoring=redis.BusyLoadingError)
             link.server = new
             old.start("--replicaof", "127.0.0.1", str(new.port))
 
@@ -52,10 +52,10 @@ def fragile(request, tmp_path):
         yield {"redis_url": link.url}, faults
 
 
-def test_no_acknowledged_write_is_lost_and_none_is_half_applied(fragile, bundles, tmp_path, full):
+def test_no_acknowledged_write_is_lost_and_none_is_half_applied(fragile, classifier_bundle, tmp_path, full):
     """The long form makes 500 kills on each store, and drops connections between them."""
     (storage, faults), done = fragile, Counter()
-    kills, rng, stop = 500 if full else 3, random.Random(0), threading.Event()
+    kills, rng, stop = 500 if full else 6, random.Random(0), threading.Event()
     acknowledged, cut_off = [], []
 
     def write(port, writer):
@@ -73,15 +73,15 @@ def test_no_acknowledged_write_is_lost_and_none_is_half_applied(fragile, bundles
                 (acknowledged if status == 200 else cut_off).append((task, f"{writer}-{number}"))
                 time.sleep(0.05 * (status == 503))
 
-    settings = {"bundle": ",".join(bundles[:2]), "precision": "fp32", **storage}
-    with Replica(tmp_path / "log", **settings) as replica, ThreadPoolExecutor(4) as pool:
-        faults = faults | {"service killed": lambda: restart(replica)}
+    with RespawningReplica(tmp_path / "log", classifier_bundle, **storage) as replica, ThreadPoolExecutor(4) as pool:
+        faults = faults | {"service killed": replica.kill}
         writers = [pool.submit(write, replica.port, writer) for writer in range(4)]
         try:
             for name in itertools.cycle(faults):
                 if done.total() - done["connections dropped"] == kills:
                     break
-                wanted = len(acknowledged) + 3
+                # A failover may follow Redis's restart at once, when no write has yet shown the standby to be in step.
+                wanted = len(acknowledged) + 2 * (name != "failover" or rng.random() < 0.5)
                 wait_until(lambda wanted=wanted: len(acknowledged) >= wanted or any(w.done() for w in writers))
                 time.sleep(rng.uniform(0, 0.1))
                 faults[name]()
@@ -92,7 +92,7 @@ def test_no_acknowledged_write_is_lost_and_none_is_half_applied(fragile, bundles
             writer.result()
         stored = Counter()
         with Client(replica.port) as api:
-            wait_until(lambda: api.get("/ready").is_success)
+            wait_until(lambda: api.get("/ready").is_success, ignoring=httpx.TransportError)
             for task in MemimlClient(str(api.base_url)).tasks():
                 task = task.model_dump()
                 examples = api.ok("GET", f"/tasks/{task['task']}/support?limit=1000")["examples"]

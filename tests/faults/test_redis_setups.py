@@ -3,12 +3,12 @@
 import asyncio
 import signal
 import sqlite3
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 
 from memiml_app.errors import StoreError
-from memiml_app.store import redis_link
+from memiml_app.store import redis_link, redis_standbys
 from memiml_app.store.base import Change, Record, Stored, TaskRef
 from memiml_app.store.redis import RedisStore, _Keys
 from memiml_app.store.sqlite import SqliteStore
@@ -88,6 +88,31 @@ async def test_a_replica_stands_in_for_the_append_only_file_because_writes_wait_
             with pytest.raises(StoreError, match="did not confirm"):
                 await write(store)
             standby.kill()
+            monkeypatch.setattr(redis_standbys, "MISSING_SECONDS", 0)
+            with pytest.raises(StoreError, match="replica"):  # With no file either, a crash would lose the write.
+                await write(store)
+
+
+@pytest.mark.parametrize("standby_is", ["copying", "promoted"])
+async def test_no_write_is_acknowledged_that_a_standby_could_be_promoted_without(
+    redis_server, tmp_path, monkeypatch, standby_is
+):
+    with RedisServer(tmp_path / "b") as standby:
+        standby.follow(redis_server)
+        async with connected(redis_server.url) as store:
+            record = await write(store)
+            standby.client.replicaof("NO", "ONE")
+            wait_until(lambda: not redis_server.client.info()["connected_slaves"])
+            if standby_is == "copying":
+                redis_server.client.config_set("repl-diskless-sync-delay", 600)
+                standby.client.replicaof("127.0.0.1", redis_server.port)
+                wait_until(lambda: redis_server.client.info().get("slave0", {}).get("state") == "wait_bgsave")
+            with pytest.raises(StoreError, match="no replica that is in step"):
+                await write(store)
+            assert await store.get(REF) == record
+            standby.kill()
+            wait_until(lambda: not redis_server.client.info()["connected_slaves"])
+            monkeypatch.setattr(redis_standbys, "MISSING_SECONDS", 0)
             await write(store)
 
 
@@ -101,6 +126,46 @@ async def test_after_a_failover_writes_go_to_the_new_primary(redis_server, tmp_p
             link.server = standby
             await asyncio.gather(*(write(store, TaskRef("acme", f"t{number}")) for number in range(8)))
             await store.ping()
+
+
+LARGE = {f"{number:04}": Stored("x" * 5000, b"f") for number in range(4000)}
+
+
+async def test_a_large_task_is_written_and_read_by_short_scripts(redis_server):
+    async with connected(redis_server.url) as store:
+        # Redis drops a client that sends or is sent more than this at once.
+        redis_server.client.config_set("client-query-buffer-limit", "8mb")
+        redis_server.client.config_set("client-output-buffer-limit", "normal 8mb 0 0")
+        record = Record(kind="dialogue").written(True)
+        assert await store.commit(REF, None, Change(record, LARGE))
+        assert await store.lookup(REF, list(LARGE)) == LARGE
+        assert await store.save_derived(REF, record.revision, b"s", dict.fromkeys(LARGE, b"f" * 5000))
+        assert redis_server.client.dbsize() == 6  # The task's five keys and its index: no draft is left.
+
+
+@pytest.mark.parametrize("accident", ["erased", "changed", "draft expired"])
+async def test_a_large_write_that_is_overtaken_changes_nothing(redis_server, monkeypatch, accident):
+    async with connected(redis_server.url) as store, connected(redis_server.url) as other:
+        before, pages, write_page = await write(store), [], store._standbys.write
+
+        async def overtaken(*script):
+            pages.append(await other.snapshot(REF))
+            if len(pages) == 3:
+                drafts = redis_server.client.keys("*/*")
+                assert [0 < redis_server.client.ttl(key) <= 15 for key in drafts] == [True] * 4
+                if accident == "draft expired":
+                    redis_server.client.delete(*drafts)
+                else:
+                    await (other.delete(REF) if accident == "erased" else write(other))
+            return await write_page(*script)
+
+        monkeypatch.setattr(store._standbys, "write", overtaken)
+        with pytest.raises(StoreError, match="working copy") if accident == "draft expired" else nullcontext():
+            assert not await store.commit(REF, before, Change(before.written(True), LARGE, ["a"]))
+        assert pages == [(before, ROWS)] * 3
+        found = await store.snapshot(REF)
+        assert (found and found.examples) == (None if accident == "erased" else ROWS)
+        assert not redis_server.client.keys("*/*")
 
 
 async def test_a_slot_that_is_being_moved_is_waited_for(tmp_path):

@@ -74,7 +74,7 @@ def test_a_frozen_redis_gives_503_at_the_time_out(redis_server, bundles, monkeyp
 def test_a_write_whose_reply_is_lost_applies_once(redis_server, bundles):
     with lossy_link(redis_server) as link, serving(bundle=bundles, redis_url=link.url) as api:
         first = api.teach("shop", reviews(4))["revision"]
-        link.lose = b"deletions"  # A word in the script that commits.
+        link.lose = b"write_record"  # A word in the script that commits.
         assert teaching(api, 6) == 503
         applied, retried = api.ok("GET", "/tasks/shop"), api.teach("shop", reviews(6))
         assert (applied["total"], first[-2:], applied["revision"][-2:]) == (6, "-1", "-2")

@@ -1,9 +1,11 @@
 """The service on loopback, in a thread or in a process of its own."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -14,12 +16,17 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+import torch
+import transformers
 import uvicorn
 
 from memiml_app.cli.main import app
 from memiml_app.http.server import configure
+from memiml_app.service import catalogue
 from memiml_app.service.assembly import open_service
 from memiml_app.settings import Settings
+from memiml_core import load_bundle
+from support.tiny_data import reviews
 
 # A process forked from one that has the imports done starts in a second instead of five.
 _FORKS = multiprocessing.get_context("forkserver")
@@ -136,7 +143,7 @@ class Replica:
 
     def __init__(self, log, patches=None, **settings):
         self.port, self.log, self._patches = free_port(), log, patches or {}
-        self._variables = {f"MEMIML_{name.upper()}": str(value) for name, value in settings.items()}
+        self._variables = _variables(settings)
         self.start()
 
     def start(self):
@@ -157,6 +164,54 @@ class Replica:
 
     def __exit__(self, *_):
         self.kill()
+
+
+class RespawningReplica:
+    """`memiml serve` with one bundle, which starts again by itself whenever it is killed.
+
+    Each life is forked from a process that has loaded the model and opened nothing, so that a thousand are cheap.
+    """
+
+    def __init__(self, log, bundle, **settings):
+        self.port, self.log, (self._pids, theirs) = free_port(), log, _FORKS.Pipe(duplex=False)
+        variables = _variables(settings | {"bundle": bundle, "precision": "fp32"})
+        self._parent = _FORKS.Process(target=_respawn, args=(self.port, log, variables, theirs), daemon=True)
+        self._parent.start()
+        theirs.close()
+        self._pid = self._pids.recv()
+
+    def kill(self):
+        """The life before must have been ended by this method, and not by itself."""
+        assert not self._pids.poll(), self.log.read_text()[-2000:]
+        os.kill(self._pid, signal.SIGKILL)
+        self._pid = self._pids.recv()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        os.killpg(self._parent.pid, signal.SIGKILL)
+        self._parent.join()
+
+
+def _respawn(port, log, variables, pids):
+    os.setpgrp()
+    os.environ.update(variables | {"TOKENIZERS_PARALLELISM": "false"})
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.set_num_threads(1)  # A pool of threads would not survive a fork.
+    learner = load_bundle(variables["MEMIML_BUNDLE"], "cpu", "fp32")
+    learner.predict(learner.adapt(reviews(4)), ["a"])  # The first call makes torch set much up.
+    catalogue.load_learner = lambda *_, **__: learner
+    gc.freeze()
+    while pid := os.fork():
+        pids.send(pid)
+        os.waitpid(pid, 0)
+    _serve(port, log, {}, {})
+
+
+def _variables(settings):
+    return {f"MEMIML_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def _serve(port, log, variables, patches):

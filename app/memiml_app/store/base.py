@@ -94,7 +94,10 @@ class Change:
 
 
 class Store(ABC):
-    """Every method is atomic, raises `StoreError` if the store fails, and treats an expired task as absent."""
+    """Every method raises `StoreError` if the store fails, and treats an expired task as absent.
+
+    All but `lookup` and `save_derived` are atomic.
+    """
 
     @abstractmethod
     async def get(self, ref: TaskRef) -> Record | None: ...
@@ -112,7 +115,7 @@ class Store(ABC):
 
     @abstractmethod
     async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
-        """Those of the examples that exist."""
+        """Those of the examples that exist. If the task changes meanwhile, a commit that rests on them is refused."""
 
     @abstractmethod
     async def snapshot(self, ref: TaskRef) -> Snapshot | None: ...

@@ -5,23 +5,31 @@ deadlines. All seven carry one hash tag, so a script can change them together.
 """
 
 import asyncio
+import secrets
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from memiml_app.errors import StoreError
 from memiml_app.store import redis_scripts as scripts
 from memiml_app.store.base import PAGE_BYTES, SWEEP_SECONDS, Change, Record, Snapshot, Store, Stored, TaskRef
-from memiml_app.store.redis_link import RedisLink
+from memiml_app.store.redis_link import Argument, RedisLink
+from memiml_app.store.redis_standbys import Standbys
 from memiml_app.store.redis_upkeep import Scrubber, durability_faults
 
 FORMAT = 1
 _SHARDS = 16
+_DRAFTED = 4
+"""How many of a task's keys a draft copies."""
 _ROWS_AT_ONCE = 1000
-_NO_LIMIT = 2**40
+_PAGES_AT_ONCE = 3
+"""More than this in one script would keep Redis from its other callers for too long."""
+_DRAFT_LOST = "Redis lost this request's working copy, in a failover or a long pause. Nothing was changed, so retry."
 
 
 class _Keys(NamedTuple):
@@ -44,25 +52,27 @@ def _shard(tenant: str, number: int) -> str:
 
 
 class RedisStore(Store):
-    def __init__(self, link: RedisLink, scrubber: Scrubber, tenants: Iterable[str]) -> None:
-        self._link, self._scrubber, self._tenants = link, scrubber, set(tenants)
+    def __init__(self, link: RedisLink, standbys: Standbys, scrubber: Scrubber, tenants: Iterable[str]) -> None:
+        self._link, self._standbys, self._scrubber, self._tenants = link, standbys, scrubber, set(tenants)
         self._sweeper = asyncio.create_task(self._sweep())
 
     @classmethod
     async def connect(cls, url: str, disposable: bool = False, tenants: Iterable[str] = ()) -> "RedisStore":
         """Refuses a Redis that can lose writes, unless they are `disposable`. Sweeps the `tenants`' expired tasks."""
         link = await RedisLink.open(url)
+        standbys = Standbys(link, disposable)
         try:
-            if (faults := await durability_faults(link)) and not disposable:
+            if (faults := await durability_faults(link, standbys)) and not disposable:
                 raise StoreError(
                     f"This Redis can lose acknowledged writes. {' '.join(faults)} "
                     "Or pass --disposable if the data may be lost."
                 )
-            await (scrubber := Scrubber(link)).scrub()
         except StoreError:
             await link.close()
             raise
-        return cls(link, scrubber, tenants)
+        await standbys.watch()
+        await (scrubber := Scrubber(link)).scrub()
+        return cls(link, standbys, scrubber, tenants)
 
     async def get(self, ref: TaskRef) -> Record | None:
         return _parse(await self._link.run(lambda redis: redis.hget(_Keys.of(ref).record, "json")))
@@ -71,29 +81,41 @@ class RedisStore(Store):
         self._tenants.add(ref.tenant)
         record = change.record
         version = expected.revision + _expiry(expected) if expected else ""
-        header = ref.task, version, record.model_dump_json(), record.revision, _expiry(record), len(change.delete)
-        puts = [part for id, stored in change.put.items() for part in (id, stored.example, stored.features or b"")]
-        script = scripts.COMMIT_DELETIONS if change.delete and not puts else scripts.COMMIT
-        return bool(await self._link.replicated(script, _Keys.of(ref), *header, *change.delete, *puts))
+        header = ref.task, version, record.model_dump_json(), record.revision, _expiry(record)
+        pages = _pages((id, stored.example, stored.features or b"") for id, stored in change.put.items())
+        if len(pages) > _PAGES_AT_ONCE:
+            return await self._commit_in_pages(ref, header, change.delete, pages)
+        script = scripts.COMMIT_DELETIONS if change.delete and not pages else scripts.COMMIT
+        rows = len(change.delete), *change.delete, *chain.from_iterable(pages)
+        return bool(await self._standbys.write(script, _Keys.of(ref), *header, *rows))
 
     async def delete(self, ref: TaskRef, revision: str | None = None) -> bool:
-        return bool(await self._link.replicated(scripts.DELETE, _Keys.of(ref), ref.task, revision or ""))
+        return bool(await self._standbys.write(scripts.DELETE, _Keys.of(ref), ref.task, revision or ""))
 
     async def lookup(self, ref: TaskRef, ids: Sequence[str]) -> dict[str, Stored]:
-        return _rows(await self._link.script(scripts.LOOKUP, _Keys.of(ref), *ids))
+        done, rows = 0, dict[str, Stored]()
+        while wanted := ids[done : done + _ROWS_AT_ONCE]:
+            count, page = await self._link.script(scripts.LOOKUP, _Keys.of(ref), PAGE_BYTES, *wanted)
+            done += count
+            rows |= _rows(page)
+        return rows
 
     async def snapshot(self, ref: TaskRef) -> Snapshot | None:
-        """Reads in pages, between which Redis serves others. A task that changes meanwhile is read again in one go."""
-        first, rows, is_last = await self._page(ref, "", _ROWS_AT_ONCE, PAGE_BYTES, with_features=True)
-        while first and not is_last:
-            record, page, is_last = await self._page(ref, next(reversed(rows)), _ROWS_AT_ONCE, PAGE_BYTES, True)
-            rows |= page
-            if not record or record.revision != first.revision:
-                first, rows, is_last = await self._page(ref, "", _NO_LIMIT, _NO_LIMIT, with_features=True)
-        return Snapshot(first, rows) if first else None
+        """Reads in pages, between which Redis serves others. A large task that changes is read from a copy."""
+        keys, most_rows, most_bytes = _Keys.of(ref), _PAGES_AT_ONCE * _ROWS_AT_ONCE, _PAGES_AT_ONCE * PAGE_BYTES
+        record, rows, is_whole = await self._all_pages(keys)
+        if not is_whole:
+            record, rows, is_whole = await self._page(keys, "", most_rows, most_bytes, with_features=True)
+        if not is_whole:
+            async with self._draft(ref) as both:
+                keep = partial(self._link.script, scripts.KEEP_DRAFT, both)
+                record, rows, is_whole = await self._all_pages([*both[len(keys) :], *keys[_DRAFTED:]], keep)
+            if not is_whole or (not record and await self.get(ref)):
+                raise StoreError(_DRAFT_LOST)
+        return Snapshot(record, rows) if record else None
 
     async def examples(self, ref: TaskRef, after: str, limit: int) -> dict[str, str]:
-        _, rows, _ = await self._page(ref, after, limit, PAGE_BYTES, with_features=False)
+        _, rows, _ = await self._page(_Keys.of(ref), after, limit, PAGE_BYTES, with_features=False)
         return {id: row.example for id, row in rows.items()}
 
     async def tasks(self, tenant: str, after: str, limit: int, containing: str = "") -> dict[str, Record]:
@@ -122,8 +144,10 @@ class RedisStore(Store):
         return state
 
     async def save_derived(self, ref: TaskRef, revision: str, state: bytes, features: Mapping[str, bytes]) -> bool:
-        pairs = [part for pair in features.items() for part in pair]
-        return bool(await self._link.script(scripts.SAVE_DERIVED, _Keys.of(ref), revision, state, *pairs))
+        for page in _pages(features.items()):
+            if not await self._link.script(scripts.SAVE_FEATURES, _Keys.of(ref), revision, *page):
+                return False
+        return bool(await self._link.script(scripts.SAVE_STATE, _Keys.of(ref), revision, state))
 
     async def ping(self) -> None:
         await self._link.on_primaries("EVAL", scripts.CAN_WRITE, 0)
@@ -131,14 +155,54 @@ class RedisStore(Store):
     async def close(self) -> None:
         while self._sweeper.cancel():  # A cancellation that meets a command just as it ends can be lost.
             await asyncio.wait([self._sweeper], timeout=0.2)
+        await self._scrubber.close()
         await self._link.close()
 
-    async def _page(
-        self, ref: TaskRef, after: str, limit: int, size: int, with_features: bool
+    @asynccontextmanager
+    async def _draft(self, ref: TaskRef) -> AsyncIterator[list[str]]:
+        """The task's keys, then those of a copy of it."""
+        keys, suffix = _Keys.of(ref), f"/{secrets.token_hex(8)}"
+        both = [*keys, *(key + suffix for key in keys[:_DRAFTED])]
+        try:
+            await self._link.script(scripts.START_DRAFT, both)
+            yield both
+        finally:
+            with suppress(StoreError):  # It expires anyway.
+                await self._link.script(scripts.DROP_DRAFT, both)
+
+    async def _commit_in_pages(
+        self, ref: TaskRef, header: Sequence[str], delete: Sequence[str], pages: Sequence[Sequence[Argument]]
+    ) -> bool:
+        """Changes a draft, which then takes the task's place in one step."""
+        steps = [*([len(ids), *ids] for ids in _pages(zip(delete))), *([0, *page] for page in pages)]
+        async with self._draft(ref) as keys:
+            for number, step in enumerate(steps):
+                if (result := await self._standbys.write(scripts.WRITE_DRAFT, keys, header[1], number, *step)) != 1:
+                    break
+            else:
+                result = await self._standbys.write(scripts.COMMIT_DRAFT, keys, *header, len(steps))
+        if result == scripts.DRAFT_LOST:
+            raise StoreError(_DRAFT_LOST)
+        return bool(result)
+
+    async def _all_pages(
+        self, keys: Sequence[str], between: Callable[[], Awaitable[object]] | None = None
     ) -> tuple[Record | None, dict[str, Stored], bool]:
-        found, rows, is_last = await self._link.script(
-            scripts.PAGE, _Keys.of(ref), after, limit, size, int(with_features)
-        )
+        """The record, the rows, and whether those are all, and of one revision."""
+        first, rows, is_last = await self._page(keys, "", _ROWS_AT_ONCE, PAGE_BYTES, with_features=True)
+        while first and not is_last:
+            if between:
+                await between()
+            record, page, is_last = await self._page(keys, next(reversed(rows)), _ROWS_AT_ONCE, PAGE_BYTES, True)
+            if not record or record.revision != first.revision:
+                return None, {}, False
+            rows |= page
+        return first, rows, True
+
+    async def _page(
+        self, keys: Sequence[str], after: str, limit: int, size: int, with_features: bool
+    ) -> tuple[Record | None, dict[str, Stored], bool]:
+        found, rows, is_last = await self._link.script(scripts.PAGE, keys, after, limit, size, int(with_features))
         return _parse(found), _rows(rows), bool(is_last)
 
     async def _each_shard(self, tenant: str, suffix: str, command: str, *arguments: str | int) -> list[Any]:
@@ -173,10 +237,24 @@ class RedisStore(Store):
             with suppress(StoreError):
                 await self._link.find_nodes()
                 await self.ping()  # After a failover, this moves even a replica that only reads to the new primary.
+            await self._standbys.watch()
             for tenant in list(self._tenants):
                 with suppress(StoreError):
                     await self._unlist_expired(tenant)
             await self._scrubber.scrub()
+
+
+def _pages(rows: Iterable[Sequence[str | bytes]]) -> list[list[Argument]]:
+    """The rows' parts, cut between rows into the arguments of short scripts."""
+    pages: list[list[Argument]] = []
+    count = room = 0
+    for row in rows:
+        if room <= 0 or count == _ROWS_AT_ONCE:
+            pages.append([])
+            count, room = 0, PAGE_BYTES
+        pages[-1] += row
+        count, room = count + 1, room - sum(map(len, row))
+    return pages
 
 
 def _rows(rows: Iterable[Sequence[bytes]]) -> dict[str, Stored]:

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
 from pydantic import TypeAdapter
 from redis.asyncio import Redis, RedisCluster
@@ -30,7 +31,7 @@ Argument = str | bytes | int
 OLDEST_REDIS = 7
 TIMEOUT_SECONDS = 5
 _BULK_BYTES, _BULK_SECONDS = 16 * 2**20, 120
-"""A script with arguments this large, such as a whole task, gets this long instead."""
+"""A script with arguments this large, such as one huge dialogue, gets this long instead."""
 _CONNECTIONS = 64
 _RECONNECTIONS = 3
 _TOO_OLD = "MemIML needs Redis {} or newer. Upgrade it, or leave out --redis-url to use SQLite."
@@ -52,7 +53,7 @@ class RedisLink:
         self._bulk_client: Any = _new_client(kind, url, _BULK_SECONDS)
         # The clients' own pools fail when they run out, instead of waiting.
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._may_ask_info = True
+        self._url = url
 
     @classmethod
     async def open(cls, url: str) -> "RedisLink":
@@ -126,31 +127,31 @@ class RedisLink:
     async def script(self, source: str, keys: Sequence[str], *arguments: Argument) -> Any:
         return await self.run(lambda redis: redis.eval(source, len(keys), *keys, *arguments), arguments)
 
-    async def replicated(self, source: str, keys: Sequence[str], *arguments: Argument) -> Any:
-        """Runs a script, and waits until every standby has its writes, since a failover may promote any of them."""
+    async def primary_of(self, key: str) -> str:
+        async def find(redis: Any) -> str:
+            return str((await redis.initialize()).get_node_from_key(key).name)
 
-        async def primary(redis: Any) -> str:
-            return str((await redis.initialize()).get_node_from_key(keys[0]).name)
+        return await self.run(find) if self.is_cluster else ""
 
-        node = await self.run(primary) if self.is_cluster else ""
-        if not (standbys := await self.standbys(node)):
-            return await self.script(source, keys, *arguments)
-        wanted = standbys.count("online")  # One that is still copying the data cannot be waited for.
+    async def script_and_wait(
+        self, node: str, standbys: int, source: str, keys: Sequence[str], *arguments: Argument
+    ) -> tuple[Any, int, dict[str, Any]]:
+        """A script's result, how many standbys confirmed its writes, and the node's replication INFO after that."""
 
         async def write(redis: Any) -> Any:
             if redis is self._bulk_client and self.is_cluster:  # Seldom used, so its map of the nodes may be old.
                 await _find_node(redis, node)
-            # WAIT covers the writes of its own connection, and a pipeline keeps to one.
-            commands = redis.pipeline(transaction=False)
-            commands.execute_command("EVAL", source, len(keys), *keys, *arguments, **_target(redis, node))
-            seconds = 0.4 * (_BULK_SECONDS if redis is self._bulk_client else TIMEOUT_SECONDS)
-            commands.execute_command("WAIT", wanted, int(1000 * seconds), **_target(redis, node))
+            # A pipeline keeps to one connection. WAIT covers no other's writes, and another may reach a new primary.
+            commands, target = redis.pipeline(transaction=False), _target(redis, node)
+            commands.execute_command("EVAL", source, len(keys), *keys, *arguments, **target)
+            if standbys:
+                seconds = 0.4 * (_BULK_SECONDS if redis is self._bulk_client else TIMEOUT_SECONDS)
+                commands.execute_command("WAIT", standbys, int(1000 * seconds), **target)
+            commands.execute_command("INFO", "replication", **target)
             return await commands.execute()
 
-        result, confirmed = await self.run(write, arguments)
-        if confirmed < len(standbys) and confirmed < (await self.standbys(node)).count("online"):
-            raise StoreError("A Redis replica did not confirm the write. Check it, then retry.")
-        return result
+        result, *confirmed, info = await self.run(write, arguments)
+        return result, sum(confirmed), info
 
     async def on_primaries(self, *command: Argument) -> None:
         async def work(redis: Any) -> None:
@@ -172,13 +173,19 @@ class RedisLink:
 
         return await self.run(work)
 
-    async def standbys(self, node: str) -> list[str]:
-        """The state of each replica that follows a primary, if it will say."""
-        try:
-            info = await self.administer(node, "INFO", "replication") if self._may_ask_info else {}
-        except ForbiddenCommandError:
-            self._may_ask_info, info = False, {}
-        return [info[f"slave{number}"]["state"] for number in range(info.get("connected_slaves", 0))]
+    async def setting(self, node: str, name: str) -> str | None:
+        """None if Redis will not say."""
+        with suppress(ForbiddenCommandError):
+            value: str | None = (await self.administer(node, "CONFIG GET", name)).get(name)
+            return value
+        return None
+
+    def to_server(self, host: str, port: int) -> "RedisLink":
+        """A link to another server, with this one's user and options."""
+        url = urlsplit(self._url)
+        user, address = "".join(url.netloc.rpartition("@")[:2]), f"[{host}]" if ":" in host else host
+        path, scheme = ("", "redis") if url.scheme == "unix" else (url.path, url.scheme)
+        return RedisLink(Redis, urlunsplit((scheme, f"{user}{address}:{port}", path, url.query, "")))
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -9,6 +9,9 @@ Wherever users' text is dropped a script calls HDEL or UNLINK, and `redis_upkeep
 _TASK = """
 local record, examples, features, order, state, index, expiring = unpack(KEYS)
 local function field(name) return redis.call('HGET', record, name) or '' end
+local function version(key)
+    return (redis.call('HGET', key, 'revision') or '') .. (redis.call('HGET', key, 'expires') or '')
+end
 local function apply_expiry()
     local at = field('expires')
     for _, key in ipairs({examples, features, order, state, record}) do
@@ -16,35 +19,86 @@ local function apply_expiry()
     end
 end
 """
-_COMMIT = f"""{_TASK}
-local task, expected, json, revision, expires, deletions = unpack(ARGV, 1, 6)
-if field('revision') .. field('expires') ~= expected then return 0 end
+_ROWS = """
+local function write_rows(examples, features, order, first, deletions)
+    for i = first, first + deletions - 1 do
+        redis.call('HDEL', examples, ARGV[i])
+        redis.call('HDEL', features, ARGV[i])
+        redis.call('ZREM', order, ARGV[i])
+    end
+    for i = first + deletions, #ARGV, 3 do
+        if redis.call('ZADD', order, 0, ARGV[i]) == 0 then redis.call('HDEL', examples, ARGV[i]) end
+        redis.call('HSET', examples, ARGV[i], ARGV[i + 1])
+        redis.call('HSET', features, ARGV[i], ARGV[i + 2])
+    end
+end
+"""
+"""From `first` on, the arguments are the ids to delete, then each row's id, example and features."""
+_RECORD = f"""{_TASK}
+local task, expected, json, revision, expires = unpack(ARGV, 1, 5)
+if version(record) ~= expected then return 0 end
+local function write_record()
+    if field('revision') ~= revision then redis.call('DEL', state) end
+    redis.call('HSET', record, 'json', json, 'revision', revision, 'expires', expires)
+    redis.call('ZADD', index, 0, task)
+    if expires == '' then redis.call('ZREM', expiring, task) else redis.call('ZADD', expiring, expires, task) end
+    apply_expiry()
+    return 1
+end
+"""
+_COMMIT = f"""{_RECORD}{_ROWS}
 if expected == '' and redis.call('EXISTS', examples, features, order) > 0 then
     redis.call('UNLINK', examples, features, order)
 end
-if field('revision') ~= revision then redis.call('DEL', state) end
-redis.call('HSET', record, 'json', json, 'revision', revision, 'expires', expires)
-redis.call('ZADD', index, 0, task)
-if expires == '' then redis.call('ZREM', expiring, task) else redis.call('ZADD', expiring, expires, task) end
-for i = 7, 6 + deletions do
-    redis.call('HDEL', examples, ARGV[i])
-    redis.call('HDEL', features, ARGV[i])
-    redis.call('ZREM', order, ARGV[i])
-end
-for i = 7 + deletions, #ARGV, 3 do
-    if redis.call('ZADD', order, 0, ARGV[i]) == 0 then redis.call('HDEL', examples, ARGV[i]) end
-    redis.call('HSET', examples, ARGV[i], ARGV[i + 1])
-    redis.call('HSET', features, ARGV[i], ARGV[i + 2])
-end
-apply_expiry()
-return 1
+write_rows(examples, features, order, 7, tonumber(ARGV[6]))
+return write_record()
 """
 COMMIT = f"#!lua{_COMMIT}"
 COMMIT_DELETIONS = f"#!lua flags=allow-oom{_COMMIT}"
-SAVE_DERIVED = f"""#!lua{_TASK}
+
+# A draft is a copy of a task's record and rows, under four more keys. It is changed or read a page at a time, between
+# which Redis serves others. It expires unless its user keeps it, so a process that dies leaves no text behind.
+DRAFT_SECONDS = 15
+DRAFT_LOST = -1
+_DRAFT = f"""
+local draft = {{unpack(KEYS, 8, 11)}}
+local function keep_draft()
+    for _, key in ipairs(draft) do redis.call('EXPIRE', key, {DRAFT_SECONDS}) end
+end
+local function has_pages(count) return redis.call('HGET', draft[1], 'pages') == count end
+"""
+START_DRAFT = f"""#!lua flags=allow-oom{_TASK}{_DRAFT}
+if redis.call('EXISTS', record) == 1 then
+    for i, key in ipairs(draft) do redis.call('COPY', KEYS[i], key) end
+end
+redis.call('HSET', draft[1], 'pages', 0)
+keep_draft()
+"""
+KEEP_DRAFT = f"#!lua flags=allow-oom{_DRAFT}keep_draft()"
+DROP_DRAFT = f"#!lua flags=allow-oom{_DRAFT}redis.call('UNLINK', unpack(draft))"
+WRITE_DRAFT = f"""#!lua{_TASK}{_DRAFT}{_ROWS}
+if not has_pages(ARGV[2]) then return {DRAFT_LOST} end
+if version(record) ~= ARGV[1] or version(draft[1]) ~= ARGV[1] then return 0 end
+write_rows(draft[2], draft[3], draft[4], 4, tonumber(ARGV[3]))
+redis.call('HINCRBY', draft[1], 'pages', 1)
+keep_draft()
+return 1
+"""
+COMMIT_DRAFT = f"""#!lua flags=allow-oom{_RECORD}{_DRAFT}
+if not has_pages(ARGV[6]) then return {DRAFT_LOST} end
+redis.call('UNLINK', draft[1], examples, features, order)
+for i = 2, 4 do redis.call('RENAME', draft[i], KEYS[i]) end
+return write_record()
+"""
+SAVE_FEATURES = f"""#!lua{_TASK}
+if field('revision') ~= ARGV[1] then return 0 end
+for i = 2, #ARGV, 2 do redis.call('HSET', features, ARGV[i], ARGV[i + 1]) end
+apply_expiry()
+return 1
+"""
+SAVE_STATE = f"""#!lua{_TASK}
 if field('revision') ~= ARGV[1] then return 0 end
 redis.call('SET', state, ARGV[2])
-for i = 3, #ARGV, 2 do redis.call('HSET', features, ARGV[i], ARGV[i + 1]) end
 apply_expiry()
 return 1
 """
@@ -68,13 +122,18 @@ return {{field('json'), rows, room > 0 and #rows < tonumber(limit) and 1 or 0}}
 """
 """The record, the next rows, and 1 if those are sure to be the last."""
 LOOKUP = f"""#!lua flags=no-writes{_TASK}
-local rows = {{}}
-for _, id in ipairs(ARGV) do
-    local example = redis.call('HGET', examples, id)
-    if example then rows[#rows + 1] = {{id, example, redis.call('HGET', features, id) or ''}} end
+local rows, room = {{}}, tonumber(ARGV[1])
+for i = 2, #ARGV do
+    local example = redis.call('HGET', examples, ARGV[i])
+    if example then
+        rows[#rows + 1] = {{ARGV[i], example, redis.call('HGET', features, ARGV[i]) or ''}}
+        room = room - #example - #rows[#rows][3]
+        if room <= 0 then return {{i - 1, rows}} end
+    end
 end
-return rows
+return {{#ARGV - 1, rows}}
 """
+"""How many of the ids it got through, and the rows that it found."""
 SIZE = f"""#!lua flags=no-writes{_TASK}
 local size = 0
 for _, id in ipairs(redis.call('HKEYS', examples)) do size = size + redis.call('HSTRLEN', examples, id) end

@@ -1,33 +1,33 @@
 """What the Redis servers must do besides holding keys: keep acknowledged writes, and let go of erased text."""
 
+import asyncio
 import logging
 import math
 import time
-from contextlib import suppress
 from typing import Any
 
 from memiml_app.errors import StoreError
 from memiml_app.store.redis_link import ForbiddenCommandError, RedisLink
+from memiml_app.store.redis_standbys import Standbys, standbys_in
 
 REWRITE_SECONDS = 25
 """The least time between two rewrites of a node's files."""
 _log = logging.getLogger("memiml")
 
 
-async def durability_faults(link: RedisLink) -> list[str]:
+async def durability_faults(link: RedisLink, standbys: Standbys) -> list[str]:
     """The settings by which any primary could lose an acknowledged write, each with its cure."""
     faults = []
     for node in link.nodes(primaries_only=True):
         try:
-            info, standbys = await link.administer(node, "INFO"), await link.standbys(node)
+            info = await link.administer(node, "INFO")
         except ForbiddenCommandError:
             _log.warning(
                 "Redis forbids INFO, so MemIML cannot check that it keeps every write, or wait for its replicas. "
                 "Give the user `+info`."
             )
             break
-        is_logged = info.get("aof_enabled", 1) and await _setting(link, node, "appendfsync") in ("always", None)
-        if not is_logged and not standbys:
+        if not await standbys.saves_each_write(node, info) and not standbys_in(info):
             faults.append(
                 "It neither saves each write nor has a replica: start it with `--appendonly yes --appendfsync always`, "
                 "or on a managed service add a replica."
@@ -38,7 +38,7 @@ async def durability_faults(link: RedisLink) -> list[str]:
 
 
 class Scrubber:
-    """Clears erased text from each node's slow log, append-only file and snapshot.
+    """Clears erased text from each server's slow log, append-only file and snapshot.
 
     It learns of erasures from Redis's own counters, so it also covers those of a service replica that has since died.
     """
@@ -46,10 +46,13 @@ class Scrubber:
     def __init__(self, link: RedisLink) -> None:
         self._link = link
         self._scrubbed: dict[str, tuple[object, float]] = {}
+        self._standbys: dict[tuple[str, int], Scrubber] = {}
+        """A cluster's client knows every node. Otherwise each standby is reached at the address that it gives."""
         self._warnings: set[str] = set()
 
-    async def scrub(self) -> None:
-        """One pass over the nodes. What fails is tried again on the next."""
+    async def scrub(self) -> bool:
+        """One pass over the servers. Says whether this link's all answered. What fails is tried again on the next."""
+        answered = True
         for node in self._link.nodes():
             for step in (self._clear_slow_log, self._rewrite_files):
                 try:
@@ -60,7 +63,27 @@ class Scrubber:
                         "Give the user `+info +slowlog +bgrewriteaof +bgsave`, or ask its operator how long it stays."
                     )
                 except StoreError:
-                    continue
+                    answered = False
+                    break
+        await asyncio.gather(*map(self._scrub_standby, self._standbys))
+        return answered
+
+    async def close(self) -> None:
+        await self._follow(set())
+
+    async def _scrub_standby(self, address: tuple[str, int]) -> None:
+        if not await self._standbys[address].scrub():
+            self._warn(
+                f"The Redis replica at {address[0]}:{address[1]} cannot be reached with --redis-url's user. Until it "
+                "can, erased text stays in its slow log and files. On a managed service, ask its operator for how long."
+            )
+
+    async def _follow(self, addresses: set[tuple[str, int]]) -> None:
+        for address in addresses - self._standbys.keys():
+            self._standbys[address] = Scrubber(self._link.to_server(*address))
+        for address in self._standbys.keys() - addresses:
+            await (gone := self._standbys.pop(address)).close()
+            await gone._link.close()
 
     async def _clear_slow_log(self, node: str) -> None:
         """The slow log quotes commands' arguments. It is left alone while it holds only other programs' commands."""
@@ -71,11 +94,8 @@ class Scrubber:
 
     async def _rewrite_files(self, node: str) -> None:
         info = await self._link.administer(node, "INFO", "default", "commandstats")
-        if info.get("connected_slaves") and not self._link.is_cluster:
-            self._warn(
-                "This Redis has replicas, which MemIML cannot reach. Erased text stays in their slow logs and files "
-                "until those are rewritten. Run them with no persistence and `slowlog-max-len 0`."
-            )
+        if not self._link.is_cluster:  # One that is still copying the data has no files of it yet, and may not answer.
+            await self._follow({(str(s["ip"]), s["port"]) for s in standbys_in(info) if s["state"] == "online"})
         erasures, (seen, when) = _erasures(info), self._scrubbed.setdefault(node, (None, -math.inf))
         has_failed = "err" in (info.get("aof_last_bgrewrite_status"), info.get("rdb_last_bgsave_status"))
         # A rewrite that is under way may have begun before the erasure.
@@ -84,7 +104,8 @@ class Scrubber:
             return
         if info.get("aof_enabled"):
             await self._link.administer(node, "BGREWRITEAOF")
-        if info.get("rdb_saves") or await _setting(self._link, node, "save"):
+        # A standby's first copy of the data stays on its disk as a snapshot, and a primary may have been a standby.
+        if info.get("rdb_saves") or info.get("repl_backlog_active") or await self._link.setting(node, "save"):
             await self._link.administer(node, "BGSAVE", "SCHEDULE")
         self._scrubbed[node] = erasures, time.monotonic()
 
@@ -94,17 +115,10 @@ class Scrubber:
             _log.warning(message)
 
 
-async def _setting(link: RedisLink, node: str, name: str) -> str | None:
-    """None if Redis will not say."""
-    with suppress(ForbiddenCommandError):
-        value: str | None = (await link.administer(node, "CONFIG GET", name)).get(name)
-        return value
-    return None
-
-
 def _erasures(info: dict[str, Any]) -> object:
     """A value that changes whenever a node drops text. Our scripts use HDEL and UNLINK for that, and nothing else."""
     # All that tells a standby of an expiry is the ZREM that takes the task off the index.
     commands = ["hdel", "unlink", *["zrem"] * (info.get("role") == "slave")]
     calls = [info.get(f"cmdstat_{command}", {}).get("calls") for command in commands]
-    return info.get("run_id"), info.get("expired_keys"), calls
+    # A standby that copies all the data afresh takes on another `master_replid`, and may have missed an erasure.
+    return info.get("run_id"), info.get("master_replid"), info.get("expired_keys"), calls

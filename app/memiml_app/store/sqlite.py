@@ -1,6 +1,7 @@
 """The embedded store: one SQLite file, which several processes on a machine can share."""
 
 import asyncio
+import logging
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,9 +16,11 @@ from memiml_app.store.base import PAGE_BYTES, SWEEP_SECONDS, Change, Record, Sna
 
 T = TypeVar("T")
 
+OVERDUE_SECONDS = 45
 _BUSY_MILLISECONDS = 10_000
 _TASK = "tenant = ? AND task = ?"
 _LIVE = "(expires_at IS NULL OR expires_at > ?)"
+_log = logging.getLogger("memiml")
 
 
 class _ThreadedConnection:
@@ -25,6 +28,7 @@ class _ThreadedConnection:
 
     def __init__(self, path: Path, begin: str) -> None:
         self._begin, self.has_failed = begin, False
+        self._log_file, self._log_emptied_at = Path(f"{path.resolve()}-wal"), time.monotonic()
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self.connection = sqlite3.connect(
             path, timeout=_BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False
@@ -50,12 +54,21 @@ class _ThreadedConnection:
     def _empty_log(self) -> None:
         """`secure_delete` zeroes pages, but the log still holds their older copies.
 
-        A long reader, such as a backup, needs those. Waiting for it would hold up all writes, so the sweep retries.
+        A long read transaction needs those. Waiting for it would hold up all writes, so the sweep retries.
         """
         self.connection.execute("PRAGMA busy_timeout = 100")
-        with suppress(sqlite3.OperationalError):  # The disk may be full. The write itself has succeeded.
-            self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with suppress(sqlite3.OperationalError, OSError):  # The disk may be full. The write itself has succeeded.
+            # Emptying even an empty log sends a `.backup` in progress back to its first page.
+            is_empty = not self._log_file.stat().st_size
+            if is_empty or not self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                self._log_emptied_at = time.monotonic()
         self.connection.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+        if time.monotonic() > self._log_emptied_at + OVERDUE_SECONDS:
+            self._log_emptied_at = time.monotonic()
+            _log.warning(
+                "SQLite's log cannot be emptied, so erased text stays in its files. End any other program's long "
+                "transaction on them, and check that the disk has room."
+            )
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from memiml_app.store.base import PAGE_BYTES, Change, Record, Stored, TaskRef
-from memiml_app.store.redis import RedisStore
+from memiml_app.store.redis import RedisStore, _Keys
 from memiml_app.store.sqlite import SqliteStore
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("storage", ["sqlite", "redis", "cluster"], indirect=True)]
@@ -123,19 +123,33 @@ async def test_long_examples_come_in_shorter_pages_and_one_snapshot(store):
     assert await store.snapshot(REF) == (record, rows)
 
 
-async def test_a_snapshot_is_of_one_revision_under_steady_writes(store):
-    record = await create(store, rows={f"{number:04}": Stored("0", None) for number in range(2500)}, total=0)
+async def test_a_large_change_keeps_the_other_rows_and_sets_the_expiry(store, storage):
+    first = await create(store, ttl_seconds=600)
+    rows = {str(number): ROWS["a"] for number in range(4000)} | {"b": Stored("new", None)}
+    second = first.written(True, ttl_seconds=None)
+    assert await store.commit(REF, first, Change(second, rows, ["a"]))
+    assert not await store.commit(REF, first, Change(first.written(True), rows, ["C"]))
+    assert await store.snapshot(REF) == (second, rows | {"C": ROWS["C"]})
+    if "redis_url" in storage:
+        assert [await store._link.run(lambda redis, key=key: redis.ttl(key)) for key in _Keys.of(REF)[:4]] == [-1] * 4
+
+
+@pytest.mark.parametrize("count", [2500, 4500])
+async def test_a_snapshot_is_of_one_revision_under_steady_writes(store, count):
+    record = await create(store, rows={f"{number:04}": Stored("0", None) for number in range(count)}, total=0)
 
     async def write(record):
-        while True:
+        while not done.is_set():
             following = record.written(True, total=record.total + 1)
             row = Stored(str(following.total), None)
             assert await store.commit(REF, record, Change(following, {"0000": row, "2499": row}))
             record = following
 
+    done = asyncio.Event()
     writer = asyncio.create_task(write(record))
     for _ in range(3):
         found, rows = await store.snapshot(REF)
-        assert (len(rows), rows["0000"].example, rows["2499"].example) == (2500, str(found.total), str(found.total))
-    writer.cancel()
+        assert (len(rows), rows["0000"].example, rows["2499"].example) == (count, str(found.total), str(found.total))
+    done.set()
+    await writer
     assert found.total

@@ -3,6 +3,7 @@
 import random
 import re
 import sqlite3
+import time
 from contextlib import closing, suppress
 
 import pytest
@@ -94,13 +95,49 @@ def test_every_node_of_a_cluster_is_cleared(quick_sweeps, cluster, bundles):
         wait_until(lambda: not any(holding()), 20)
 
 
-def test_a_deletion_during_a_backup_is_cleared_once_that_ends(quick_sweeps, bundles, tmp_path):
+def test_a_standby_outside_a_cluster_is_cleared_too(quick_sweeps, bundles, tmp_path):
+    options = *DURABLE, "--rdbcompression", "no", "--slowlog-log-slower-than", "0", "--slowlog-max-len", "100000"
+    with RedisServer(tmp_path / "a", options) as primary, RedisServer(tmp_path / "b", options) as standby:
+        with serving(bundle=bundles, redis_url=primary.url) as api:
+            api.teach("t", [EXAMPLE])
+        standby.follow(primary)
+        assert SECRET.encode() in (standby.folder / "dump.rdb").read_bytes()
+        with serving(bundle=bundles, redis_url=primary.url) as api:
+            api.teach("t", [EXAMPLE | {"id": "f"}])
+            api.ok("DELETE", "/tasks/t")
+            wait_until(lambda: SECRET.encode() not in on_disk(tmp_path), 20)
+            wait_until(lambda: SECRET not in repr(standby.client.slowlog_get(-1)), 20)
+
+
+def test_an_erasure_ends_during_a_backup_and_the_backup_ends_between_sweeps(quick_sweeps, bundles, tmp_path):
+    """SQLite's own backup, which `.backup` runs, reads a few pages at a time and starts again after any change."""
+    store, gone = tmp_path / "store", []
+    with serving(bundle=bundles, data_dir=store) as api:
+        api.teach("kept", reviews(8))
+        api.teach("t", [EXAMPLE])
+
+        def after_a_page(*_):
+            if not gone:
+                api.ok("DELETE", "/tasks/t")
+            gone.append(SECRET.encode() not in on_disk(store))
+            assert len(gone) < 30, "Sweeps keep restarting it."
+            time.sleep(0.1)
+
+        with closing(sqlite3.connect(store / "tasks.sqlite3")) as db, closing(sqlite3.connect(":memory:")) as copy:
+            db.backup(copy, pages=10, progress=after_a_page)
+            assert copy.execute("SELECT count(*) FROM examples").fetchone() == (8,)
+        assert gone[-3:] == [True] * 3
+
+
+def test_a_deletion_during_a_long_read_is_cleared_once_that_ends(quick_sweeps, bundles, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("memiml_app.store.sqlite.OVERDUE_SECONDS", 0.5)
     with serving(bundle=bundles, data_dir=tmp_path) as api:
         api.teach("t", [EXAMPLE])
         with closing(sqlite3.connect(tmp_path / "tasks.sqlite3")) as backup:
             backup.executescript("BEGIN; SELECT * FROM examples")
             api.ok("DELETE", "/tasks/t")
             assert SECRET.encode() in on_disk(tmp_path)
+            wait_until(lambda: "erased text stays" in caplog.text, 20)
         wait_until(lambda: SECRET.encode() not in on_disk(tmp_path), 20)
 
 
