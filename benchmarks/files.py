@@ -4,7 +4,8 @@ Usage: files.py [ROWS [CLASSIFIER GENERATOR]]
 
 A table has ROWS rows, 100,000 by default, and the chat export as many messages over ten years. Each file is handled
 in a process of its own, at that size and at a tenth of it, so that the two peaks show whether memory stays flat. The
-model is timed on a sample, and scaled.
+model is timed on 1,000 texts and on 4 dialogues, and scaled. Reading and writing use one core, and are given in CPU
+seconds, which other work on the machine hardly moves. The model's seconds are the clock's, with all the cores.
 """
 
 import csv
@@ -27,7 +28,7 @@ from memiml_core.types.predictions import LabelPrediction
 
 REVIEWS = Path(__file__).parents[1] / "examples" / "reviews.csv"
 HEADER = ["order", "day", "price", "country", "review"]
-SAMPLED_TEXTS, SAMPLED_DIALOGUES = 2000, 20
+SAMPLED_TEXTS, SAMPLED_DIALOGUES = 1000, 4
 
 
 def reviews() -> list[dict[str, str]]:
@@ -62,21 +63,22 @@ def make(path: Path, count: int) -> None:
 
 
 def handle(path: Path) -> tuple[float, float]:
-    """Seconds and peak MiB to read a chat, or to read a table and write it back with one made-up answer."""
-    started = time.perf_counter()
+    """CPU seconds and peak MiB to read a chat, or to read a table and write it back with one made-up answer."""
+    started = time.process_time()
     if path.suffix == ".txt":
         read_examples(Source.at(path), ReadOptions(me="B"))
     else:
         answer = LabelPrediction(label="good", confidence=0.9, scores={}, familiarity=1, abstain=False, truncated=False)
         file = FileToLabel(Source.at(path), ReadOptions())
         destinations = Destinations(path.with_stem("labelled"), overwrite=True)
-        file.write(((row, answer) for row, _ in file.texts()), "classification", destinations)
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        file.write(((row, answer) for row, *_ in file.texts()), "classification", destinations)
+    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def labelling_seconds(bundle: str, count: int) -> float:
     model, sample = load_bundle(bundle), texts(min(count, SAMPLED_TEXTS))
     state = model.adapt(reviews())
+    model.predict(state, sample[:10])
     started = time.perf_counter()
     model.predict(state, sample)
     return (time.perf_counter() - started) * count / len(sample)
@@ -84,6 +86,7 @@ def labelling_seconds(bundle: str, count: int) -> float:
 
 def teaching_seconds(bundle: str, chat: Path) -> float:
     model, dialogues = load_bundle(bundle), read_examples(Source.at(chat), ReadOptions(me="B")).examples
+    model.adapt(dialogues[-1:])
     started = time.perf_counter()
     model.adapt(sample := dialogues[:SAMPLED_DIALOGUES])
     return (time.perf_counter() - started) * len(dialogues) / len(sample)

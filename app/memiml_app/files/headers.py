@@ -53,7 +53,7 @@ def find_table(source: Source, grids: Sequence[Grid], wanted: Sequence[Column], 
         table = replace(table, header=[*table.header, *[""] * width][:width])
     findings.sheet, findings.header = table.grid.sheet, table.header
     findings.has_header = None if table.grid.has_fields else bool(table.skip)
-    findings.first_rows = next(top.rows for top in tops if top.grid is table.grid)[table.skip :]
+    findings.first_rows = next(top.rows for top in tops if top.grid is table.grid)[table.start :]
     return table
 
 
@@ -82,8 +82,19 @@ def _by_name(source: Source, top: _Sample, wanted: Sequence[Column]) -> Table | 
         for number, row in enumerate(top.rows, start=1)
         if (found := [at for column in wanted if not _is_number(column) for at in column.find(row)])
         and (top.grid.has_fields or wanted[0].named or not _is_data(top.rows, number - 1, found[0]))
+        and not _is_title(top, number - 1)
     ]
     return max(tables, key=_width_rank, default=None)
+
+
+def _is_title(top: _Sample, at: int) -> bool:
+    """Whether the row is a lone cell, such as "Reviews", above a wider table."""
+    row, *below = top.rows[at:]
+    widths = [sum(map(bool, other)) for other in below if any(other)]
+    # Right under a heading, commas that were never quoted only look like a wider table.
+    is_set_apart = not top.grid.separator or len(row) > 1 or (bool(below) and not any(below[0]))
+    is_lone = bool(row[0]) and not any(row[1:])  # pandas leaves the first heading, its index's, empty.
+    return is_lone and is_set_apart and len(widths) > 1 and min(widths[:-1]) > 1
 
 
 def _is_number(column: Column) -> bool:
@@ -122,7 +133,14 @@ def _by_content(source: Source, grids: Sequence[Grid], text: Column, how: ReadOp
     else:
         table = Table(source, grid, [f"column {number + 1}" for number in range(width)], 0)
         guess = _wordiest([top, *body], width)
+        if any(map(any, rows[:first])) and not _may_be_a_text(rows[first - 1], guess, grid):
+            table = replace(table, title_rows=first, notes=[f"Left out what stands above row {first + 1}, as a title."])
     return replace(table, guessed_text_at=guess[0] if len(guess) == 1 else None)
+
+
+def _may_be_a_text(row: list[str], texts_at: Sequence[int], grid: Grid) -> bool:
+    """Whether a row of one cell, just above a table, may be the table's first, with its other cells empty."""
+    return (len(row) > 1 or not grid.separator) and any(_is_sentence(row[at]) for at in texts_at if at < len(row))
 
 
 def _usual_width(rows: Sequence[list[str]]) -> int:

@@ -38,6 +38,7 @@ class ReadOptions(Frozen):
     time_column: str | None = None
     reply_column: str | None = Field(default=None, description="In a sheet of questions, the column of answers.")
     date_order: DateOrder | None = Field(default=None, description="How to read a date such as 01/02/2024.")
+    newest_first: bool | None = Field(default=None, description="Whether a log with no dates starts with its latest.")
     header: bool | None = Field(default=None, description="Whether the first row names the columns.")
     sheet: str | None = None
     encoding: str | None = Field(default=None, pattern=_ENCODINGS)

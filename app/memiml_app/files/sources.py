@@ -11,9 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-import chardet
-
 from memiml_app import limits
+from memiml_app.files.grids.encodings import SAMPLE_BYTES, Encoding, encoding_of
 from memiml_app.files.options import Findings
 from memiml_core.tables.remarks import Remark, UnclearError
 from memiml_core.types.errors import InvalidInputError
@@ -21,13 +20,6 @@ from memiml_core.types.errors import InvalidInputError
 TOO_LARGE = "It has too many rows, columns or sheets to upload. Send it with `memiml teach`."
 _ZIP_ERRORS = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, RuntimeError, OSError, ValueError)
 """What `zipfile` raises for damage, an unknown compression or a password."""
-
-_ENCODING_SAMPLE = 16 * 2**20
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "gb18030", "big5hkscs"),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1257))),
-)
-"""Those in which spreadsheets commonly save text. With rarer ones allowed, a lone "ï" passes for a Baltic letter."""
 
 
 class Limits(NamedTuple):
@@ -98,18 +90,20 @@ class TextFile:
     named_encoding: str | None = None
 
     @cached_property
-    def encoding(self) -> str:
+    def _encoding(self) -> Encoding:
         if self.named_encoding:
-            return self.named_encoding
+            return Encoding(self.named_encoding)
         with self.source.open() as file:
-            sample = file.read(_ENCODING_SAMPLE + 1)  # The spare byte tells chardet that the sample is cut.
-        found = chardet.detect(sample, max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS, compat_names=False)
-        return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+            return encoding_of(file.read(SAMPLE_BYTES + 1))
+
+    @property
+    def encoding(self) -> str:
+        return self._encoding.name
 
     @property
     def notes(self) -> list[str]:
-        is_guessed = not self.named_encoding and not self.encoding.startswith("utf")
-        return [Remark(f"Read as {self.encoding}.", "encoding", "If letters come out wrong, give {flag}.")] * is_guessed
+        name, word = self._encoding
+        return [Remark(f"Read as {name}, as in {word!r}.", "encoding", "If that is wrong, give {flag}.")] * bool(word)
 
     def lines(self) -> Iterator[str]:
         """Each with its own line ending."""

@@ -195,3 +195,36 @@ def test_openais_fine_tuning_format_and_facts():
     dialogue, fact = read("a.jsonl", "\n".join(map(json.dumps, lines))).examples
     assert [(m.role, m.content) for m in dialogue.messages] == [("user", "hi"), ("assistant", "hello")]
     assert (fact.id, fact.fact) == ("pets", "I keep bees.")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "how"),
+    [
+        ("time", ["12:01 AM", "11:59 PM", "11:58 PM", "11:50 PM", "9:40 PM"], {}),
+        ("Message ID", [12, 11, 10, 9, 8], {}),
+        ("mood", "aaaaa", {"newest_first": True}),
+    ],
+)
+def test_a_log_with_no_dates_that_runs_backwards_is_turned_round(heading, cells, how):
+    rows = [(cell, "Sam" if n % 2 else "Kim", f"line {4 - n}") for n, cell in enumerate(cells)]
+    for given, options in ((rows, how), (rows[::-1], {})):
+        (dialogue,) = turns(read("a.csv", separated([(heading, "speaker", "text"), *given]), me="Sam", **options))
+        assert [text for _, text in dialogue] == [f"line {n}" for n in range(5)]
+
+
+@pytest.mark.parametrize(
+    "stamp", ["13.06.18 21.25.15:", "6/13/18, 9:25:15 PM:", "13.6.2018 klo 21.25.15 -", "[2018/6/13 9:25:15 p. m.]"]
+)
+def test_older_and_rarer_forms_of_whatsapp(stamp):
+    said = ["Kim: Seen this? \u200eimage omitted", "Kim: plan.pdf • \u200e3 pages \u200edocument omitted", "Sam: Yes"]
+    found = read("a.txt", "".join(f"{stamp} {line}\n" for line in [*said, "Sam: < attached: 1.jpg >"]), me="Sam")
+    assert turns(found) == [[("u", "Seen this?"), ("a", "Yes")]]
+    assert found.examples[0].time.isoformat() == "2018-06-13T21:25:15+00:00"
+
+
+def test_messengers_notices_are_not_the_voice():
+    said = ["Sam named the group Trips.", "You set the nickname for Kim to K.", "Sam Lee's poll has multiple updates."]
+    said += ["You named it well", "Kim changed the theme, ugh"]
+    messages = [{"sender_name": "Sam Lee", "timestamp_ms": 1_700_000_000_000, "content": text} for text in said]
+    found = read("a.json", {"participants": [], "messages": messages}, me="Sam Lee")
+    assert turns(found) == [[("a", text) for text in said[3:]]]

@@ -61,6 +61,9 @@ SAME = {
     "no-header.csv": separated(ROWS),
     "no-header.tsv": separated([row[::-1] for row in ROWS], "\t"),
     "no-header.xlsx": workbook(data=ROWS),
+    "title-no-header.csv": separated([("Reviews, May",), (), *ROWS, ("Total", 3)]),
+    "title-no-header.xlsx": workbook(data=[["Reviews"], *ROWS, [], ["Total: 3"]]),
+    "total.csv": CLEAN + "Grand total,\n",
     "unusual.csv": separated([("tweet_id", "airline_sentiment", "Full Text"), *((7, x, t) for t, x in ROWS)]),
 }
 
@@ -88,6 +91,13 @@ def test_whatever_a_csv_writer_wrote_reads_back(texts, separator, encoding):
         ("cp1251", "Отличный чайник, быстро греет воду."),
         ("cp1252", "The plot is naïve, and the café next to the cinema charges too much for it."),
         ("cp1252", "It’s fine – for €5"),
+        *(
+            ("cp1252", text)
+            for text in ("£20 is too much", "mañana", "déjà vu", "voilà", "è buono", "à la carte", "øl")
+        ),
+        *(("mac_roman", text) for text in ("schön", "It’s fine")),
+        ("cp1250", "bardzo zły"),
+        ("cp1251", "плохо"),
         ("mac_roman", "Très bon café, cassé après une journée."),
         ("cp932", "とても使いやすいです。一週間で壊れました。最高の商品です。"),
         ("utf-16-le", "No byte-order mark"),
@@ -95,6 +105,18 @@ def test_whatever_a_csv_writer_wrote_reads_back(texts, separator, encoding):
 )
 def test_an_encoding_is_detected(encoding, text):
     assert pairs(read("a.csv", f"text;label\n{text};a\n".encode(encoding))) == [(text, "a")]
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("cp1250", "dobrý výrobek"), ("cp1255", "מצוין")])
+def test_too_few_letters_to_tell_the_encoding_get_each_reading(encoding, text):
+    message = refusal("a.csv", f"text,label\n{text},good\nIt broke,bad\n".encode(encoding))
+    assert f"{text.split()[0]!r} in {encoding}" in message
+    assert "--encoding" in message
+
+
+def test_a_last_row_that_only_starts_like_a_total_is_an_example():
+    rows = [("Total", "1"), ("Lovely.", "1"), ("Total rubbish", "0")]
+    assert pairs(read("a.csv", separated([("text", "label"), *rows]))) == rows
 
 
 def test_a_named_encoding_is_used():

@@ -10,11 +10,13 @@ from zipfile import ZipFile
 import openpyxl
 import pyarrow.parquet
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
 from openpyxl.worksheet.table import Table
+from python_calamine import CalamineWorkbook
 
 from memiml_app.files import writing
 from memiml_app.files.formulas import inert, restored
@@ -23,7 +25,7 @@ from memiml_app.files.options import ReadOptions
 from memiml_app.files.sources import Source
 from memiml_core import InvalidInputError
 from memiml_core.types.predictions import LabelPrediction
-from support.files import pairs, read, separated, zipped
+from support.files import ods, pairs, read, separated, zipped
 
 
 @pytest.fixture(autouse=True)
@@ -94,6 +96,48 @@ def test_a_workbook_comes_back_whole(survey):
     assert (after.freeze_panes, after.auto_filter.ref, after.column_dimensions["C"].width) == ("A3", "A2:I6", 21)
     assert b"$A$2:$I$6" in new["xl/workbook.xml"]
     assert openpyxl.load_workbook(output, data_only=True)["Orders"]["E3"].value == 4268
+
+
+def test_an_ods_workbook_comes_back_whole(folder):
+    def row(*cells, repeats=1):
+        return f'<table:table-row table:number-rows-repeated="{repeats}">{"".join(cells)}</table:table-row>'
+
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    formula = '<table:table-cell table:formula="of:=1>0" office:value-type="float" office:value="1"></table:table-cell>'
+    blanks = '<table:table-cell table:style-name="far" table:number-columns-repeated="1000"/>'
+    rows = row(text("text"), text("sum")), row(text("Same"), formula, blanks, repeats=2), row(blanks, repeats=3)
+    source = saved(folder / "in.ods", ods("".join([*rows, row(text("Last")), row(blanks, repeats=10**6)])))
+    output = label(source, "out.ods", answer := "=1+1  <&>\n b")
+    answers = [answer, 0.987, False]
+    assert CalamineWorkbook.from_path(output, load_merged_cells=False).get_sheet_by_index(0).to_python() == [
+        ["text", "sum", "label", "confidence", "abstain"],
+        *[["Same", 1, *answers]] * 2,
+        *[[""] * 5] * 3,
+        ["Last", "", *answers],
+    ]
+    old, new = parts(source), parts(output)
+    assert [name for name in new if old[name] != new[name]] == ["content.xml"]
+    content = new["content.xml"].decode()
+    assert (content.count(formula), content.count("formula"), content.count('repeated="997"')) == (2, 2, 2)
+
+
+def test_an_xls_workbook_keeps_its_sheets_and_formats_as_xlsx(folder):
+    book = xlwt.Workbook()
+    book.add_sheet("About").write(0, 0, "=not a formula")
+    sheet = book.add_sheet("Orders")
+    for column, (heading, value, format) in enumerate(
+        [("zip", 2134, "00000"), ("day", datetime(2024, 3, 1), "dd.mm.yyyy"), ("review", "Lovely", "General")]
+    ):
+        sheet.write(0, column, heading, xlwt.easyxf("font: bold on"))
+        sheet.write(1, column, value, xlwt.easyxf(num_format_str=format))
+    sheet.col(1).width, sheet.panes_frozen, sheet.horz_split_pos = 21 * 256, True, 1
+    book.save(folder / "in.xls")
+    about, orders = openpyxl.load_workbook(label(folder / "in.xls", "out.xlsx"))
+    assert (about["A1"].value, about["A1"].data_type) == ("=not a formula", "s")
+    assert [cell.value for cell in orders[2]] == [2134, datetime(2024, 3, 1), "Lovely", "good", 0.987, False]
+    assert [cell.number_format for cell in orders[2][:2]] == ["00000", "dd.mm.yyyy"]
+    assert (orders["D1"].font.b, orders.freeze_panes, orders.column_dimensions["B"].width) == (True, "A2", 21)
+    assert "02134,2024-03-01" in label(folder / "in.xls", "out.csv").read_text()
 
 
 def test_an_excel_table_takes_in_the_new_columns_however_long_it_is(folder):

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from memiml_app.files.chats.dialogues import Said, oldest_first
+from memiml_app.files.chats.notices import is_meta_notice
 from memiml_app.files.chats.times import time_of
 from memiml_core.tables.columns import as_text
 from memiml_core.types.errors import InvalidInputError
@@ -118,6 +119,7 @@ def _meta(export: Any) -> Iterator[Message]:
             speaker, text = _unescaped(message["sender_name"]), _unescaped(message.get("content") or "")
         else:
             speaker, text = as_text(message["senderName"]), as_text(message.get("text"))
+        is_notice = is_notice or is_meta_notice(text, speaker)
         time = time_of(message.get("timestamp_ms") or message.get("timestamp"))
         yield key, Said(f"message {number}", speaker, "" if is_notice else text, time)
 

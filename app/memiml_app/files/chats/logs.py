@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
+from itertools import pairwise
+from operator import gt, lt
 from typing import Any
 from unicodedata import normalize
 
@@ -17,12 +19,12 @@ from memiml_app.files.chats.dialogues import (
     oldest_first,
     parts,
 )
-from memiml_app.files.chats.times import CLOCK, read_times, time_of
+from memiml_app.files.chats.times import CLOCK, place_in_day_or_count, read_times, time_of
 from memiml_app.files.grids.base import Row
 from memiml_app.files.options import Found, ReadOptions
 from memiml_app.files.tables import Table
 from memiml_core.tables.columns import TEXT, Column, as_text
-from memiml_core.tables.remarks import UnclearError
+from memiml_core.tables.remarks import Remark, UnclearError
 from memiml_core.tables.spellings import spelling_key
 from memiml_core.types.errors import InvalidInputError
 
@@ -39,6 +41,7 @@ ANSWERER = Column("reply_column", ("a|agent|assistant|bot",))
 """These two may as well hold people's names, so they count only in a table with no other column of texts."""
 _CLOCK = Column("time_column", ("time",))
 _MESSAGE_ID = Column("id_column", ("messageid|msgid", "id"))
+_POSITION = Column("id_column", ("turn|seq|sequence|position|messageid|msgid", "id|no|nr|number|index|#"))
 _ANSWERS_ID = Column("id_column", ("replyto|replytoid|replytomessageid|inreplyto|inreplytoid|parentid",))
 _CONTENT = TEXT._replace(usual=(*TEXT.usual, "value"))
 
@@ -69,7 +72,27 @@ def from_log(table: Table, text_at: int, how: ReadOptions, notes: list[str]) -> 
     findings.said = everything = [said for conversation in conversations.values() for said in conversation]
     if everything and not how.me and not any(map((voice := Voice(None)).says, everything)):
         raise voice.missing(everything, more_advice="If it is no chat log, give --label-column or --unlabelled.")
-    return from_conversations(oldest_first(list(conversations.values()), notes), how.me, notes)
+    in_order = list(conversations.values())
+    if not any(said.time for said in everything) and _runs_backwards(table, rows, how, notes):
+        in_order = [conversation[::-1] for conversation in in_order]
+    return from_conversations(oldest_first(in_order, notes), how.me, notes)
+
+
+def _runs_backwards(table: Table, rows: Sequence[Row], how: ReadOptions, notes: list[str]) -> bool:
+    """For a log with no dates: whether its clock or its messages' numbers nearly always fall."""
+    if how.newest_first is not None:
+        return how.newest_first
+    for at in (*TIME._replace(named=how.time_column).find(table.header), *_POSITION.find(table.header)):
+        places = [place for row in rows if (place := place_in_day_or_count(row.cells[at])) is not None]
+        falls, rises = (sum(compare(a, b) for a, b in pairwise(places)) for compare in (gt, lt))
+        if falls > 2 * rises:
+            cause = f"The column {table.header[at]!r} shows that the newest message comes first."
+            notes.append(Remark(cause, "newest_first", "If it does not, give --oldest-first."))
+        if falls > 2 * rises or rises > 2 * falls:
+            return falls > rises
+    cause = "It has no dates, so its first message is taken as the oldest."
+    notes.append(Remark(cause, "newest_first", "If that is the newest, give {flag}."))
+    return False
 
 
 def times_of(table: Table, rows: Sequence[Row], how: ReadOptions, notes: list[str]) -> list[datetime | None]:

@@ -5,7 +5,7 @@ import re
 _NOTICES = (
     r"<[^<>]{0,30}(omitted|ausgeschlossen|omitid[oa]|omis|omess[oi]|ocult[oa]|weggelaten|pominięto|медиафайлов"
     r"|dahil edilmedi|tidak disertakan|utelämna[dt]s?|省略)[^<>]{0,30}>",
-    r"<(attached|anhang|adjunto|pièce jointe|allegato|anexado|bijlage) ?: [^<>]+>",
+    r"<\s?(attached|anhang|adjunto|pièce jointe|allegato|anexado|bijlage) ?: [^<>]+>",
     r"(image|video|video note|audio|sticker|gif|contact card|([^\n]{1,200} )?document) omitted",
     r"(bild|video|audio|sticker|gif|dokument) weggelassen|(imagen|video|audio|sticker|gif) omitid[oa]",
     r"[^\n]{1,200}\.\w{2,5} \((file attached|datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)",
@@ -23,6 +23,15 @@ _NOTICES = (
     r"pinned a message|joined the server|started a call that lasted [^\n]*",
 )
 _NOTICE = re.compile(rf"(?:{'|'.join(_NOTICES)})\.?", re.IGNORECASE)
+_META_ACTS = re.compile(
+    r"'s poll has multiple updates| ((set|cleared) (the|your|\w+ own) nickname"
+    r"|named the (group|conversation)|set the (emoji|quick reaction)"
+    r"|changed the (group photo|group name|theme|chat theme|chat colors)|created (a poll|the group)|voted for \""
+    r"|(started|joined) (a|an|the) (video chat|audio call|call)\.|missed (a|your) (call|video chat)( from .*)?\.$"
+    r"|left the group\.|added .* to the group\.|sent (a|an) (link|photo|sticker|GIF|voice message|location)\.$"
+    r"|shared a story\.|are now connected on Messenger|waved at |reacted \S+ to your message)"
+)
+_META_NOTICES = ("This poll is no longer available.", "The video chat ended.", "Video chat ended", "Audio call ended")
 _EDITED = re.compile(
     r"<(This message was edited|Diese Nachricht wurde bearbeitet|Se editó este mensaje|Ce message a été modifié"
     r"|Questo messaggio è stato modificato|Mensagem editada|Dit bericht is bewerkt)\.?>$"
@@ -34,3 +43,9 @@ def what_was_said(message: str) -> str:
     text = _EDITED.sub("", message.replace("\u200e", "").replace("\r\n", "\n").strip()).strip()
     first, _, caption = text.partition("\n")
     return caption.strip() if _NOTICE.fullmatch(first.strip()) else text
+
+
+def is_meta_notice(message: str, sender: str) -> bool:
+    """Messenger and Instagram store "Sam named the group Trips." as if Sam had typed it."""
+    subjects = (subject for subject in (sender, sender.partition(" ")[0], "You") if message.startswith(subject))
+    return message in _META_NOTICES or any(_META_ACTS.match(message, len(subject)) for subject in subjects)

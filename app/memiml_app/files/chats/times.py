@@ -64,6 +64,13 @@ def time_of(cell: Any) -> datetime | None:
     return None
 
 
+def place_in_day_or_count(cell: Any) -> float | None:
+    """A number by which to order a cell that holds a whole number or a time of day."""
+    if re.fullmatch(r"[0-9]{1,19}", text := as_text(cell)):
+        return int(text)
+    return None if (clock := _time_of_day(text)) is None else clock.total_seconds()
+
+
 def _zoned(time: datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
@@ -71,12 +78,16 @@ def _zoned(time: datetime) -> datetime:
 def _parts(text: str) -> tuple[Sequence[str], timedelta]:
     day = _DATE.search(text)
     assert day
-    if not (clock := _CLOCK.search(f"{text[: day.start()]} {text[day.end() :]}")):
-        return day.groups(), timedelta()
+    return day.groups(), _time_of_day(f"{text[: day.start()]} {text[day.end() :]}") or timedelta()
+
+
+def _time_of_day(text: str) -> timedelta | None:
+    if not (clock := _CLOCK.search(text)):
+        return None
     hours, minutes, seconds = (int(part or 0) for part in clock.groups())
     if (is_afternoon := bool(_AFTERNOON.search(text))) or _MORNING.search(text):
         hours = hours % 12 + 12 * is_afternoon
-    return day.groups(), timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    return timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
 def _in_order(numbers: Sequence[str], clock: timedelta, order: DateOrder) -> datetime | None:

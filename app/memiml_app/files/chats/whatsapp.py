@@ -1,4 +1,7 @@
-"""WhatsApp's exports. Android writes `01/03/2024, 09:00 - Sam: Hi`, and an iPhone `[01/03/2024, 09:00:00] Sam: Hi`."""
+"""WhatsApp's exports. Android writes `01/03/2024, 09:00 - Sam: Hi`, and an iPhone `[01/03/2024, 09:00:00] Sam: Hi`.
+
+Older iPhones wrote `01/03/24 09:00:00: Sam: Hi`.
+"""
 
 import re
 from itertools import islice
@@ -12,10 +15,15 @@ from memiml_core.tables.remarks import UnclearError
 
 _WORDS = r"[^\d\[\]\t\"]{0,12}?"
 _STAMP = rf"(?:{DATE}{_WORDS}{CLOCK}|{CLOCK}{_WORDS}{DATE}){_WORDS}"
-_START = re.compile(rf"[\u200e\u200f\ufeff]*(?:\[(?P<iphone>{_STAMP})\]|(?P<android>{_STAMP})\s[-–])\s")
+_OLD_IPHONE = r"(?<=[:.]\d\d[:.]\d\d):|(?<=[AaPp][Mm]):"
+_START = re.compile(
+    rf"[\u200e\u200f\ufeff]*(?:\[(?P<iphone>{_STAMP})\]|(?P<android>{_STAMP})(?:\s[-–]|{_OLD_IPHONE}))\s"
+)
 _SPEAKER = re.compile(r"""([^:"“\n]{1,100}):(?:\s|$)""")
 _MARKS = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202c\u2068\u2069"))
 _ANDROID_NOTICE = re.compile(r"<[^\W\d][^<>]{2,60}>|null|POLL:\n.*", re.DOTALL)
+_IPHONE_ENDING = re.compile(r"(^[^\n]+\.\w{2,5}( • [^\n]*)? | )\u200e(<[^<>\n]*>|[^\n\u200e]{1,30})$")
+"""What follows a caption, such as "image omitted", or stands for a document."""
 
 
 def is_whatsapp(text: TextFile) -> bool:
@@ -46,4 +54,4 @@ def _without_notices(message: str) -> str:
     """In every language, an iPhone puts a left-to-right mark before its own words, and Android brackets them."""
     if _ANDROID_NOTICE.fullmatch(message) or message.startswith("\u200e"):
         return ""
-    return re.sub("\u200e<[^<>\n]*>$", "", message).replace("\u2068", "").replace("\u2069", "")
+    return _IPHONE_ENDING.sub("", message).replace("\u2068", "").replace("\u2069", "")

@@ -70,10 +70,7 @@ def _xlsx(source: Source, file: IO[bytes]) -> Iterator[Sheets]:
     def shown(cell: Any) -> Any:
         if isinstance(value := cell.value, str):
             return unescape(value)
-        # A postcode such as 02134 is often a number whose format supplies the zero.
-        if type(value) is int and _LEADING_ZEROS.fullmatch(digits := cell.number_format or ""):
-            return f"{value:0{len(digits)}}"
-        return value
+        return _padded(value, cell.number_format) if type(value) is int else value
 
     def rows(sheet: Any) -> Iterator[list[Any]]:
         sheet.reset_dimensions()  # Some programs record the wrong size.
@@ -95,12 +92,15 @@ def _xls(source: Source, file: IO[bytes]) -> Iterator[Sheets]:
             return xlrd.xldate_as_datetime(cell.value, book.datemode)
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return xlrd.error_text_from_code[cell.value]
-        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else _value(cell.value)
+        if type(value := bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else _value(cell.value)) is not int:
+            return value
+        return _padded(value, getattr(book.format_map.get(book.xf_list[cell.xf_index].format_key), "format_str", None))
 
     def rows(sheet: Any) -> Iterator[list[Any]]:
         return (_trimmed(list(map(shown, cells))) for cells in sheet.get_rows())
 
-    book = xlrd.open_workbook(file_contents=file.read(), ragged_rows=True, on_demand=True, logfile=io.StringIO())
+    options = {"formatting_info": True, "ragged_rows": True, "on_demand": True, "logfile": io.StringIO()}
+    book = xlrd.open_workbook(file_contents=file.read(), **options)
     with book:
         source.check_size(sheets=book.nsheets)
         yield {sheet.name: partial(rows, sheet) for sheet in book.sheets() if not sheet.visibility}
@@ -145,6 +145,11 @@ def _check_extent(source: Source, content: IO[bytes]) -> None:
     source.check_size(unzipped_bytes=max(size, 8 * cells))
     if cells > _MOST_ODS_CELLS or size > 100 * _MOST_ODS_CELLS:
         raise InvalidInputError(f"Its sheets span over {_MOST_ODS_CELLS:,} cells. Save the table as .csv.")
+
+
+def _padded(number: int, format: str | None) -> int | str:
+    """A postcode such as 02134 is often a number whose format supplies the zero."""
+    return f"{number:0{len(format)}}" if format and _LEADING_ZEROS.fullmatch(format) else number
 
 
 def _value(cell: Any) -> Any:

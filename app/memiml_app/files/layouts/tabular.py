@@ -23,7 +23,13 @@ def from_grids(source: Source, grids: Sequence[Grid], reading: Reading) -> list[
     others = [_FACT, UNLABELLED, *[_MESSAGES] * any(grid.has_fields for grid in grids)]
     described = [DESCRIPTION._replace(named=how.description_column)] * bool(how.description_column)
     table = find_table(source, grids, [text] if how.text_column else [text, *described, *others], how)
-    header = table.header
+    found = _from_table(table, text, reading)
+    reading.notes.extend(table.notes)
+    return found
+
+
+def _from_table(table: Table, text: Column, reading: Reading) -> list[Found]:
+    how, header = reading.how, table.header
     if not next(table.rows(), None):
         raise InvalidInputError("It has a header but no examples.")
     if not table.skip:
