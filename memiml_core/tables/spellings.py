@@ -8,8 +8,8 @@ from typing import Any
 from memiml_core.types.examples import MAX_LABELS
 from memiml_core.types.labels import MAX_LABEL_LENGTH, clean_label, fold_label
 
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0{1,2}|\.0{4,})?")
-"""1.000 may be a thousand, so it is left alone."""
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0{1,2}|\.0{4,}|(?:[.,]0+)?[eE]\+00)?")
+"""1.000 may be a thousand, so it is left alone. numpy saves 1 as 1.000000000000000000e+00."""
 _STOPS = ".,;。"
 _SHORTEST_TYPO, _RARER_BY = 4, 3
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile, islice
 from statistics import fmean
 from typing import NamedTuple
 
@@ -123,7 +123,7 @@ def _by_content(source: Source, grids: Sequence[Grid], text: Column, how: ReadOp
     # Tabs seldom stand inside a text, so they leave a file of one column in one piece.
     grid, rows, _ = sample or next((sample for sample in samples if sample.grid.separator == "\t"), samples[0])
     width = 1 if is_one_column else _usual_width(rows) if grid.separator else max(map(len, rows))
-    least = min(2, Counter(sum(map(bool, row)) for row in rows if any(row)).most_common(1)[0][0])
+    least = min(2, Counter(sum(map(bool, row)) for row in _without_comments(rows)).most_common(1)[0][0])
     first = 0 if grid.has_fields else next(n for n, row in enumerate(rows) if sum(map(bool, row)) >= least)
     top, *body = ([*row, *[""] * width][:width] for row in rows[first:] if any(row))
     has_header = grid.has_fields or (_is_header(top, body, text, how) if how.header is None else how.header)
@@ -144,12 +144,18 @@ def _may_be_a_text(row: list[str], texts_at: Sequence[int], grid: Grid) -> bool:
 
 
 def _usual_width(rows: Sequence[list[str]]) -> int:
-    return Counter(len(row) for row in rows if any(row)).most_common(1)[0][0]
+    return Counter(map(len, _without_comments(rows))).most_common(1)[0][0]
+
+
+def _without_comments(rows: Sequence[list[str]]) -> list[list[str]]:
+    """The rows that are not blank, from the first that is no line such as "# Exported on Monday"."""
+    filled = [row for row in rows if any(row)]
+    return list(dropwhile(lambda row: row[0].startswith("# ") and not any(row[1:]), filled)) or filled
 
 
 def _is_even(sample: _Sample) -> bool:
     """Whether the separator cuts nearly every row into the same several cells. A title may be shorter."""
-    if not sample.grid.separator or not (rows := [row for row in sample.rows if any(row)]):
+    if not sample.grid.separator or not (rows := _without_comments(sample.rows)):
         return False
     width = _usual_width(rows)
     rows = rows[next(n for n, row in enumerate([*rows[:4], [""] * width]) if len(row) == width) :] or rows

@@ -17,6 +17,8 @@ _TOTAL = re.compile(
     r"( (rows|records|items|reviews|responses))?(?P<figure>:? ?\d[\d.,]*( \w{1,12})?)?:?",
     re.IGNORECASE,
 )
+_END_OF_CODE = ["```"]
+"""A table that was copied from Markdown ends with this."""
 _FIGURE = re.compile(r"[-+€$£]? ?\d[\d., ]*[%€$£]?|=.*")
 
 
@@ -102,7 +104,7 @@ class Table:
                         f"text that holds {self.grid.separator!r}."
                     )
                 cells = [self.grid.separator.join(cells)]
-            if any(map(as_text, cells)) and not self._repeats_header(cells):
+            if any(map(as_text, cells)) and not self._repeats_header(cells) and cells != _END_OF_CODE:
                 yield number, Row(place, [*cells[:width], *[None] * (width - len(cells))])
 
     def _repeats_header(self, cells: Sequence[Any]) -> bool:

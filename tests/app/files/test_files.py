@@ -63,6 +63,8 @@ SAME = {
     "no-header.xlsx": workbook(data=ROWS),
     "title-no-header.csv": separated([("Reviews, May",), (), *ROWS, ("Total", 3)]),
     "title-no-header.xlsx": workbook(data=[["Reviews"], *ROWS, [], ["Total: 3"]]),
+    "pasted.csv": f"```csv\n{CLEAN}```\n",
+    "comments.tsv": "# Exported: today\n# By: us\n# Rows: 3\n# Ok\n\n" + separated(ROWS, "\t"),
     "total.csv": CLEAN + "Grand total,\n",
     "unusual.csv": separated([("tweet_id", "airline_sentiment", "Full Text"), *((7, x, t) for t, x in ROWS)]),
 }

@@ -117,7 +117,7 @@ def test_lists_of_one_label_are_multi_label_only_where_something_says_so():
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["1", "1.0", "1,00", "１"], "1"),
+        (["1", "1.0", "1,00", "１", "1.000000000000000000e+00"], "1"),
         (["positive.", "positive.", "positive"], "positive"),
         (["good", "Good", "good ", "ｇｏｏｄ", "go\u200bod"], "good"),
         (["cafe\u0301", "café"], "café"),

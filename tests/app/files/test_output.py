@@ -109,7 +109,8 @@ def test_an_ods_workbook_comes_back_whole(folder):
     source = saved(folder / "in.ods", ods("".join([*rows, row(text("Last")), row(blanks, repeats=10**6)])))
     output = label(source, "out.ods", answer := "=1+1  <&>\n b")
     answers = [answer, 0.987, False]
-    assert CalamineWorkbook.from_path(output, load_merged_cells=False).get_sheet_by_index(0).to_python() == [
+    sheet = CalamineWorkbook.from_path(output).get_sheet_by_index(0, load_merged_cells=False)
+    assert sheet.to_python() == [
         ["text", "sum", "label", "confidence", "abstain"],
         *[["Same", 1, *answers]] * 2,
         *[[""] * 5] * 3,

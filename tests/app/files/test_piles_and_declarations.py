@@ -48,6 +48,7 @@ def test_a_line_that_is_a_usual_heading_does_not_cost_a_pile_the_lines_above_it(
     [
         ("a.csv", f'Unlabeled\n"{TEXTS[0]}"\nThanks\n', {}, PILE),
         ("a.csv", "label,description\nbilling,Charges and refunds.\nbug,\n", {}, DECLARED),
+        ("a.csv", "description,label\nCharges and refunds.,billing\n,bug\n", {}, DECLARED),
         ("a.csv", "Intent;Definition\nbilling;Charges and refunds.\nbug;\n", {}, DECLARED),
         ("a.csv", "about,name\nCharges and refunds.,billing\n,bug\n", {"description_column": "about"}, DECLARED),
         ("a.csv", "label\nbilling\nbug\n", {}, [row | {"description": ""} for row in DECLARED]),

@@ -7,7 +7,7 @@ from memiml_app.files.grids.base import Row
 from memiml_app.files.layouts.label_columns import label_cells
 from memiml_app.files.options import Found, Reading, ReadOptions
 from memiml_app.files.tables import Table
-from memiml_core.tables.columns import ASPECT, DESCRIPTION, LABEL, TEXT, UNLABELLED, Column, as_text
+from memiml_core.tables.columns import ASPECT, DESCRIPTION, LABEL, TEXT, UNLABELLED, Column, as_text, folded
 from memiml_core.tables.declarations import declaring_rows, is_list_of_labels
 from memiml_core.tables.label_cells import LabelRules, read_labels
 from memiml_core.tables.remarks import Remark
@@ -101,7 +101,7 @@ def _declaring(table: Table, rows: Sequence[Row], reading: Reading) -> tuple[lis
             return _parted(rows, [description is not None for description in descriptions])[0], at
         return _parted(rows, declaring_rows([row.cells[texts_at[0]] for row in rows], descriptions))[0], at
     # A bank statement's `description,category` holds examples, even if it has one of each category.
-    if not is_certain and is_list and (table.grid.has_fields or labels_at[0] < at):
+    if not is_certain and is_list and (folded(header[labels_at[0]]) == "label" or labels_at[0] < at):
         cause = f"Each label has one row, so {header[at]!r} is read as describing it."
         reading.notes.append(Remark(cause, "text_column", "If it holds examples, give {flag}.", [header[at]]))
         is_certain = True
