@@ -4,7 +4,11 @@ x-node: &node
   extends:
     file: docker-compose.yml
     service: redis
-  entrypoint: [sh, -c, 'exec docker-entrypoint.sh "$$@" --cluster-enabled yes', sh]
+  entrypoint:
+    - sh
+    - -c
+    - sh /guard-redis-disk "$$REDIS_MAXMEMORY" & exec docker-entrypoint.sh "$$@" --cluster-enabled yes
+    - sh
 
 services:
   memiml:

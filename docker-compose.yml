@@ -56,13 +56,14 @@ services:
   redis:
     <<: *service
     image: redis:7.4-alpine
+    entrypoint: [sh, -c, 'sh /guard-redis-disk "$$REDIS_MAXMEMORY" & exec docker-entrypoint.sh "$$@"', sh]
     command:
       - redis-server
       - --appendonly
       - "yes"
       - --appendfsync
       - always
-      # A full Redis refuses writes and still answers. One that outgrows the memory or the disk stops.
+      # A full Redis refuses writes and still answers. One that outgrew the machine's memory would stop.
       - --maxmemory
       - ${REDIS_MAXMEMORY:-4gb}
       - --maxmemory-policy
@@ -75,8 +76,10 @@ services:
       - ${REDIS_PASSWORD}
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}
+      REDIS_MAXMEMORY: ${REDIS_MAXMEMORY:-4gb}
     volumes:
       - tasks:/data
+      - ./docker/guard-redis-disk:/guard-redis-disk:ro
     healthcheck:
       test: ["CMD-SHELL", "redis-cli ping | grep -q PONG"]
       interval: 5s

@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="Run tests/faults at full length.")
+    parser.addoption("--soak-seconds", type=int, help="Run the soak this long, on the shipped classifier.")
 
 
 def pytest_configure():

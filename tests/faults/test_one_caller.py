@@ -1,19 +1,20 @@
 """One caller's large or stalled requests, and what they may do to the others."""
 
 import asyncio
+import json
+import select
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from statistics import median
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
-import httpx
 import pytest
 
 from memiml_app import limits
 from memiml_app.store import large_reads
 from memiml_core.classification import learner
-from support.servers import Client, Replica, serving
+from support.servers import Client, Replica, serving, wait_until
 from support.tiny_data import dialogues, reviews
 
 
@@ -98,37 +99,33 @@ def test_a_long_text_is_tokenised_in_parts_and_read_as_if_whole(classifier, monk
     assert (in_parts, in_parts[1].truncated) == (classifier.predict(state, texts), True)
 
 
-def test_small_predictions_go_on_beside_each_kind_of_large_request(bundles, tmp_path, full):
-    """The long form runs the shipped models, and its p99s should be within 30 times the idle time."""
+def test_small_predictions_are_answered_while_each_kind_of_large_request_goes_on(bundles, tmp_path):
+    """benchmarks/one_caller.py measures how long they take."""
     prose = " ".join(example["text"] for example in reviews(2000))[:100_000]
-    talk = [{"role": "assistant", "content": f"{n} {prose[: 20_000 if full else 200]}"} for n in range(2000)]
-    long_replies = {"texts": ["hello"] * (64 if full else 8), "n": 8, "max_tokens": 256 if full else 8}
-    loads = {
-        "64 long texts": [("shop/predict", {"texts": [prose] * (64 if full else 4)})],
-        "a huge dialogue": [("huge/support", {"examples": [{"messages": talk}]})],
-        "3,000 examples": [("many/support", {"examples": reviews(3000)})],
-        "long replies, twice": [("sam/predict", long_replies)] * 2,
-    }
-    models = {} if full else {"bundle": ",".join(bundles[:2])}
-    with Replica(tmp_path / "log", data_dir=tmp_path, **models) as replica, Client(replica.port) as api:
+    talk = [{"role": "assistant", "content": f"{n} {prose[:200]}"} for n in range(2000)]
+    loads = [
+        [("shop/predict", {"texts": [f"{n} {prose[3:]}" for n in range(64)]})],
+        [("huge/support", {"examples": [{"messages": talk}]})],
+        [("many/support", {"examples": [{"text": f"lamp {n}", "label": n % 2} for n in range(10_000)]})],
+        [("sam/predict", {"texts": ["hello"] * 64, "n": 8, "max_tokens": 256})] * 2,
+    ]
+    with (
+        Replica(tmp_path / "log", data_dir=tmp_path, bundle=",".join(bundles[:2])) as replica,
+        Client(replica.port) as api,
+    ):
         api.teach("shop", reviews(10))
         api.teach("sam", dialogues())
 
-        def small():
-            started = time.perf_counter()
-            api.predict("shop", text="the lamp is great")
-            return time.perf_counter() - started
+        def is_idle():
+            return "memiml_queue_depth 0.0" in api.get("/metrics").text
 
-        def large(path, body):
-            with Client(replica.port) as other, suppress(httpx.ReadTimeout):
-                other.ok("POST", f"/tasks/{path}", body, timeout=60 if full else 2)
-
-        idle = median(small() for _ in range(50))
-        for name, requests in loads.items():
-            with ThreadPoolExecutor(2) as pool:
-                running, waits = [pool.submit(large, *request) for request in requests], []
-                while not all(each.done() for each in running):
-                    waits.append(small())
-                    time.sleep(0.01)
-                assert [each.result() for each in running] == [None] * len(requests)
-            print(f"\nBeside {name}: p99 of {len(waits)} is {sorted(waits)[len(waits) * 99 // 100] / idle:.0f}x idle")
+        for requests in loads:
+            with ExitStack() as stack:
+                callers = [stack.enter_context(closing(HTTPConnection("127.0.0.1", replica.port))) for _ in requests]
+                for caller, (path, body) in zip(callers, requests, strict=True):
+                    caller.request("POST", f"/tasks/{path}", json.dumps(body), {"Content-Type": "application/json"})
+                wait_until(lambda: not is_idle())
+                for _ in range(5):
+                    assert api.predict("shop", text="the lamp is great")
+                assert not select.select([callers[0].sock], [], [], 0)[0], "The large request ended first."
+            wait_until(is_idle, 30)  # Its work stops with its caller.

@@ -12,9 +12,10 @@ from support.tiny_data import dialogues, reviews
 PLACES = 16
 
 
-def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, tmp_path, full):
+def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, tmp_path, full, request):
     """Twice as many callers as the queue has places, who wait as a 429 asks. The long form runs the shipped models."""
-    seconds, statuses, waits = 900 if full else 6, Counter(), []
+    asked, statuses, waits = request.config.getoption("--soak-seconds"), Counter(), []
+    seconds = asked or (900 if full else 6)
 
     def call(port, seed, end):
         rng = random.Random(seed)
@@ -27,8 +28,8 @@ def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, 
                     ("POST", "/tasks/sam/predict"): ({"text": texts[0], "max_tokens": 16, "stream": seed % 2 == 0}, 7),
                     ("DELETE", shop): (None, 1),
                 }
-                (request,) = rng.choices(list(requests), [weight for _, weight in requests.values()])
-                response = api.request(*request, json=requests[request][0], timeout=120)
+                (chosen,) = rng.choices(list(requests), [weight for _, weight in requests.values()])
+                response = api.request(*chosen, json=requests[chosen][0], timeout=120)
                 if response.status_code in (204, 404):  # Or the soak would come to measure refusals.
                     statuses[response.status_code] += 1
                     response = api.post(f"{shop}/support", json={"examples": reviews(6)}, timeout=120)
@@ -36,7 +37,7 @@ def test_twice_the_capacity_gets_429s_no_hang_and_flat_memory(storage, bundles, 
                 waits.append(time.monotonic() - started)
                 time.sleep(int(response.headers.get("Retry-After", 0)))
 
-    models = {} if full else {"bundle": ",".join(bundles[:2])}
+    models = {} if full else {"bundle": bundles[1] if asked else ",".join(bundles[:2])}
     with (
         Replica(tmp_path / "log", queue_size=PLACES, cache_mb=1, **models, **storage) as replica,
         Client(replica.port) as api,

@@ -1,14 +1,16 @@
 """A store that is stopped, slow, full or cut off: a prompt 503, then recovery with no restart."""
 
+import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
 from memiml_app.errors import StoreError
 from memiml_app.store import redis_link
 from support.redis_servers import DURABLE, RedisServer, lossy_link, redis_cluster
-from support.servers import Client, Replica, serving, wait_until
+from support.servers import Client, Replica, program, serving, wait_until
 from support.tiny_data import reviews
 
 
@@ -106,3 +108,25 @@ def test_a_full_disk_refuses_writes_whole_until_there_is_room(bundles, tmp_path)
         assert api.predict("shop", text="a")
         resource.prlimit(replica.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert (api.get("/ready").status_code, api.teach("shop", reviews(600))["added"]) == (200, 596)
+
+
+def test_beside_its_guard_redis_outlives_a_full_disk(bundles, tmp_path):
+    """Redis and its guard share a disk of 16 MB, which is mounted for them alone."""
+    guard = Path(__file__).parents[2] / "docker/guard-redis-disk"
+    script = f'mount -t tmpfs -o size=16m disk "$0" || exit; REDIS_SPARE_MB=4 sh "{guard}" 1gb -p $5 & exec "$@"'
+    wrapper = program("setsid"), program("unshare"), "--map-root-user", "--mount", "sh", "-c", script, tmp_path
+    with RedisServer(tmp_path, wrapper=wrapper) as server, serving(bundle=bundles, redis_url=server.url) as api:
+        try:
+            api.teach("shop", reviews(4))
+            api.teach("other", reviews(4))
+            (filler := Path(f"/proc/{server.process.pid}/root{tmp_path}/filler")).write_bytes(bytes(13 * 2**20))
+            wait_until(lambda: api.get("/ready").status_code == 503, 20)
+            too_large = [{"text": f"{number} lamp".ljust(99_000), "label": "positive"} for number in range(40)]
+            assert api.post("/tasks/shop/support", json={"examples": too_large}).status_code == 503
+            assert api.predict("shop", text="a")
+            api.ok("DELETE", "/tasks/other")
+            filler.unlink()
+            wait_until(lambda: api.get("/ready").is_success, 20)
+            assert (teaching(api, 6), server.client.config_get("maxmemory")) == (200, {"maxmemory": str(2**30)})
+        finally:
+            os.killpg(server.process.pid, signal.SIGKILL)

@@ -14,13 +14,23 @@ DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 
 class RedisServer:
-    def __init__(self, folder, options=DURABLE):
+    def __init__(self, folder, options=DURABLE, wrapper=()):
+        """`wrapper` is a command that is given Redis's as its last arguments."""
         folder.mkdir(parents=True, exist_ok=True)
         self.port, self.folder = free_port(), folder
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
         place = "--bind", "127.0.0.1", "--port", str(self.port), "--dir", folder
-        self._command = [program("redis-server"), *place, "--save", "", "--repl-diskless-sync-delay", "0", *options]
+        self._command = [
+            *wrapper,
+            program("redis-server"),
+            *place,
+            "--save",
+            "",
+            "--repl-diskless-sync-delay",
+            "0",
+            *options,
+        ]
         self.start()
 
     def start(self, *options):

@@ -74,7 +74,8 @@ def _xlsx(source: Source, file: IO[bytes]) -> Iterator[Sheets]:
 
     def rows(sheet: Any) -> Iterator[list[Any]]:
         sheet.reset_dimensions()  # Some programs record the wrong size.
-        for cells in sheet.iter_rows(max_col=source.limits and source.limits.columns):
+        # An upload is read to one column past its limit, for the table to refuse.
+        for cells in sheet.iter_rows(max_col=source.limits and source.limits.columns + 1):
             yield _trimmed([None if cell.value is None else shown(cell) for cell in cells])
 
     source.check_size(unzipped_bytes=sum(part.file_size for part in ZipFile(file).infolist()))
