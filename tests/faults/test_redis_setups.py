@@ -93,6 +93,18 @@ async def test_a_replica_stands_in_for_the_append_only_file_because_writes_wait_
                 await write(store)
 
 
+async def test_writes_wait_for_a_standby_even_where_info_is_forbidden(redis_server, tmp_path, monkeypatch):
+    monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 1)
+    redis_server.client.execute_command("ACL SETUSER", "app", "on", ">secret", "~memiml:*", "+@all", "-@dangerous")
+    with RedisServer(tmp_path / "b") as standby:
+        standby.follow(redis_server)
+        async with connected(redis_server.url.replace("//", "//app:secret@")) as store:
+            await write(store)
+            standby.process.send_signal(signal.SIGSTOP)
+            with pytest.raises(StoreError, match="did not confirm"):
+                await write(store)
+
+
 @pytest.mark.parametrize("standby_is", ["copying", "promoted"])
 async def test_no_write_is_acknowledged_that_a_standby_could_be_promoted_without(
     redis_server, tmp_path, monkeypatch, standby_is

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 from memiml_app import limits
-from memiml_app.files.grids.encodings import SAMPLE_BYTES, Encoding, encoding_of
+from memiml_app.files.grids.encodings import Encoding, encoding_of
 from memiml_app.files.options import Findings
 from memiml_core.tables.remarks import Remark, UnclearError
 from memiml_core.types.errors import InvalidInputError
@@ -94,7 +94,7 @@ class TextFile:
         if self.named_encoding:
             return Encoding(self.named_encoding)
         with self.source.open() as file:
-            return encoding_of(file.read(SAMPLE_BYTES + 1))
+            return encoding_of(file)
 
     @property
     def encoding(self) -> str:

@@ -134,7 +134,7 @@ class RedisLink:
         return await self.run(find) if self.is_cluster else ""
 
     async def script_and_wait(
-        self, node: str, standbys: int, source: str, keys: Sequence[str], *arguments: Argument
+        self, node: str, standbys: int, with_info: bool, source: str, keys: Sequence[str], *arguments: Argument
     ) -> tuple[Any, int, dict[str, Any]]:
         """A script's result, how many standbys confirmed its writes, and the node's replication INFO after that."""
 
@@ -147,11 +147,12 @@ class RedisLink:
             if standbys:
                 seconds = 0.4 * (_BULK_SECONDS if redis is self._bulk_client else TIMEOUT_SECONDS)
                 commands.execute_command("WAIT", standbys, int(1000 * seconds), **target)
-            commands.execute_command("INFO", "replication", **target)
+            if with_info:
+                commands.execute_command("INFO", "replication", **target)
             return await commands.execute()
 
-        result, *confirmed, info = await self.run(write, arguments)
-        return result, sum(confirmed), info
+        answers = await self.run(write, arguments)
+        return answers[0], answers[1] if standbys else 0, answers[-1] if with_info else {}
 
     async def on_primaries(self, *command: Argument) -> None:
         async def work(redis: Any) -> None:

@@ -14,6 +14,7 @@ MISSING_SECONDS = 60
 
 Until then the standby may have been promoted, or be about to be, without the primary knowing.
 """
+_COUNTING_MILLISECONDS = 200
 _NO_STANDBY = (
     "Redis has no replica that is in step, so a failover or a crash could lose this write. Retry once it has one."
 )
@@ -33,6 +34,8 @@ class Standbys:
         self._link, self._disposable = link, disposable
         self._may_ask = True
         self._last_seen: dict[str, float] = {}
+        self._answered: dict[str, int] = {}
+        """Where INFO is forbidden, how many standbys each primary had at the last look."""
         self._syncs_each_write: dict[str, bool] = {}
 
     async def info(self, node: str) -> dict[str, Any]:
@@ -48,7 +51,11 @@ class Standbys:
     async def watch(self) -> None:
         for node in self._link.nodes(primaries_only=True):
             with suppress(StoreError):
-                await self.info(node)
+                if not await self.info(node):
+                    # Any user may wait for more standbys than there are, and is told how many answered.
+                    self._answered[node] = await self._link.administer(node, "WAIT", 1000, _COUNTING_MILLISECONDS)
+                    if self._answered[node]:
+                        self._last_seen[node] = time.monotonic()
 
     async def saves_each_write(self, node: str, info: dict[str, Any]) -> bool:
         """A node that will not say is believed to."""
@@ -59,15 +66,16 @@ class Standbys:
     async def write(self, source: str, keys: Sequence[str], *arguments: Argument) -> Any:
         """Runs a script, and waits until every standby that is in step has its writes."""
         node = await self._link.primary_of(keys[0])
-        if not (before := await self.info(node)):
-            return await self._link.script(source, keys, *arguments)
+        before, answered = await self.info(node), self._answered.get(node, 0)
         was_seen = time.monotonic() < self._last_seen.get(node, -math.inf) + MISSING_SECONDS
         least = int(not self._disposable and (was_seen or not await self.saves_each_write(node, before)))
         # A demoted primary refuses the script, and that is how the link comes to find the new one.
-        if _in_step(before) < least and before["role"] == "master":
+        if _in_step(before) < least and before.get("role") == "master":
             raise StoreError(_NO_STANDBY)
-        wanted = max(least, _in_step(before))
-        result, confirmed, after = await self._link.script_and_wait(node, wanted, source, keys, *arguments)
-        if confirmed < max(least, _in_step(after)):
+        wanted = max(least, answered, _in_step(before))
+        result, confirmed, after = await self._link.script_and_wait(
+            node, wanted, bool(before), source, keys, *arguments
+        )
+        if confirmed < max(least, answered, _in_step(after)):
             raise StoreError("A Redis replica did not confirm the write. Check it, then retry.")
         return result

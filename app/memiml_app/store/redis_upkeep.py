@@ -22,10 +22,7 @@ async def durability_faults(link: RedisLink, standbys: Standbys) -> list[str]:
         try:
             info = await link.administer(node, "INFO")
         except ForbiddenCommandError:
-            _log.warning(
-                "Redis forbids INFO, so MemIML cannot check that it keeps every write, or wait for its replicas. "
-                "Give the user `+info`."
-            )
+            _log.warning("Redis forbids INFO, so MemIML cannot check that it keeps every write. Give the user `+info`.")
             break
         if not await standbys.saves_each_write(node, info) and not standbys_in(info):
             faults.append(

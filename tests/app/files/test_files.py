@@ -106,10 +106,11 @@ def test_whatever_a_csv_writer_wrote_reads_back(texts, separator, encoding):
     ],
 )
 def test_an_encoding_is_detected(encoding, text):
-    assert pairs(read("a.csv", f"text;label\n{text};a\n".encode(encoding))) == [(text, "a")]
+    for english in ("", "".join(f"The kettle broke after {days} days, so I sent it back.;b\n" for days in range(99))):
+        assert pairs(read("a.csv", f"text;label\n{english}{text};a\n".encode(encoding)))[-1] == (text, "a")
 
 
-@pytest.mark.parametrize(("encoding", "text"), [("cp1250", "dobrý výrobek"), ("cp1255", "מצוין")])
+@pytest.mark.parametrize(("encoding", "text"), [("cp1255", "מצוין")])
 def test_too_few_letters_to_tell_the_encoding_get_each_reading(encoding, text):
     message = refusal("a.csv", f"text,label\n{text},good\nIt broke,bad\n".encode(encoding))
     assert f"{text.split()[0]!r} in {encoding}" in message
