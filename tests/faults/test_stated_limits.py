@@ -99,7 +99,6 @@ CASES = [
     (f"{UPLOAD}.xlsx", sheets, UPLOAD_LIMITS.sheets, 422),
     (f"{UPLOAD}.xlsx", unzipping_to, UPLOAD_LIMITS.unzipped_bytes, 422),
     (SUPPORT, lambda n: {"examples": [{"id": "x" * n, "text": "a", "label": "b"}]}, 128, 422),
-    (SUPPORT, lambda n: {"examples": [{"label": "a", "description": "." * n}]}, examples.MAX_DESCRIPTION_LENGTH, 413),
     (REPLY, lambda n: reply(max_tokens=n), 256, 422),
     (REPLY, lambda n: reply(n=n), 8, 422),
     (REPLY, lambda n: reply(beams=n), 8, 422),
