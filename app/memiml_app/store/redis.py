@@ -5,6 +5,7 @@ deadlines. All seven carry one hash tag, so a script can change them together.
 """
 
 import asyncio
+import itertools
 import secrets
 import time
 import zlib
@@ -12,7 +13,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 from memiml_app.errors import StoreError
@@ -84,9 +84,9 @@ class RedisStore(Store):
         header = ref.task, version, record.model_dump_json(), record.revision, _expiry(record)
         pages = _pages((id, stored.example, stored.features or b"") for id, stored in change.put.items())
         if len(pages) > _PAGES_AT_ONCE:
-            return await self._commit_in_pages(ref, header, change.delete, pages)
+            return await self._commit_in_pages(ref, header, {*change.put, *change.delete}, pages)
         script = scripts.COMMIT_DELETIONS if change.delete and not pages else scripts.COMMIT
-        rows = len(change.delete), *change.delete, *chain.from_iterable(pages)
+        rows = len(change.delete), *change.delete, *itertools.chain.from_iterable(pages)
         return bool(await self._standbys.write(script, _Keys.of(ref), *header, *rows))
 
     async def delete(self, ref: TaskRef, revision: str | None = None) -> bool:
@@ -108,6 +108,7 @@ class RedisStore(Store):
             record, rows, is_whole = await self._page(keys, "", most_rows, most_bytes, with_features=True)
         if not is_whole:
             async with self._draft(ref) as both:
+                await self._link.script(scripts.COPY_TO_DRAFT, both)
                 keep = partial(self._link.script, scripts.KEEP_DRAFT, both)
                 record, rows, is_whole = await self._all_pages([*both[len(keys) :], *keys[_DRAFTED:]], keep)
             if not is_whole or (not record and await self.get(ref)):
@@ -160,30 +161,38 @@ class RedisStore(Store):
 
     @asynccontextmanager
     async def _draft(self, ref: TaskRef) -> AsyncIterator[list[str]]:
-        """The task's keys, then those of a copy of it."""
+        """The task's keys, then those of a draft, which is dropped afterwards."""
         keys, suffix = _Keys.of(ref), f"/{secrets.token_hex(8)}"
         both = [*keys, *(key + suffix for key in keys[:_DRAFTED])]
         try:
-            await self._link.script(scripts.START_DRAFT, both)
             yield both
         finally:
             with suppress(StoreError):  # It expires anyway.
                 await self._link.script(scripts.DROP_DRAFT, both)
 
     async def _commit_in_pages(
-        self, ref: TaskRef, header: Sequence[str], delete: Sequence[str], pages: Sequence[Sequence[Argument]]
+        self, ref: TaskRef, header: Sequence[str], changed: set[str], pages: Sequence[Sequence[Argument]]
     ) -> bool:
-        """Changes a draft, which then takes the task's place in one step."""
-        steps = [*([len(ids), *ids] for ids in _pages(zip(delete))), *([0, *page] for page in pages)]
+        """Builds a draft, which then takes the task's place in one step. A script gives 0 if the task has changed."""
+
+        async def write(script: str, *arguments: Argument) -> int:
+            if (result := await self._standbys.write(script, keys, *arguments)) == scripts.DRAFT_LOST:
+                raise StoreError(_DRAFT_LOST)
+            return int(result)
+
+        version, number = header[1], itertools.count()
         async with self._draft(ref) as keys:
-            for number, step in enumerate(steps):
-                if (result := await self._standbys.write(scripts.WRITE_DRAFT, keys, header[1], number, *step)) != 1:
-                    break
-            else:
-                result = await self._standbys.write(scripts.COMMIT_DRAFT, keys, *header, len(steps))
-        if result == scripts.DRAFT_LOST:
-            raise StoreError(_DRAFT_LOST)
-        return bool(result)
+            ids = await self._link.script(scripts.START_DRAFT, keys)
+            kept = [id for id in map(bytes.decode, ids) if version and id not in changed]
+            while kept:
+                done = await write(scripts.CARRY_TO_DRAFT, version, next(number), PAGE_BYTES, *kept[:_ROWS_AT_ONCE])
+                if not done:
+                    return False
+                del kept[:done]
+            for page in pages:
+                if not await write(scripts.WRITE_DRAFT, version, next(number), *page):
+                    return False
+            return bool(await write(scripts.COMMIT_DRAFT, *header, next(number)))
 
     async def _all_pages(
         self, keys: Sequence[str], between: Callable[[], Awaitable[object]] | None = None

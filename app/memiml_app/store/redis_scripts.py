@@ -56,7 +56,7 @@ return write_record()
 COMMIT = f"#!lua{_COMMIT}"
 COMMIT_DELETIONS = f"#!lua flags=allow-oom{_COMMIT}"
 
-# A draft is a copy of a task's record and rows, under four more keys. It is changed or read a page at a time, between
+# A draft is a version of a task's record and rows, under four more keys. It is built or read a page at a time, between
 # which Redis serves others. It expires unless its user keeps it, so a process that dies leaves no text behind.
 DRAFT_SECONDS = 15
 DRAFT_LOST = -1
@@ -67,23 +67,42 @@ local function keep_draft()
 end
 local function has_pages(count) return redis.call('HGET', draft[1], 'pages') == count end
 """
-START_DRAFT = f"""#!lua flags=allow-oom{_TASK}{_DRAFT}
-if redis.call('EXISTS', record) == 1 then
-    for i, key in ipairs(draft) do redis.call('COPY', KEYS[i], key) end
-end
+START_DRAFT = f"""#!lua{_TASK}{_DRAFT}
 redis.call('HSET', draft[1], 'pages', 0)
+keep_draft()
+return redis.call('ZRANGE', order, 0, -1)
+"""
+"""An empty draft. Returns the task's ids."""
+COPY_TO_DRAFT = f"""#!lua flags=allow-oom{_DRAFT}
+for i, key in ipairs(draft) do redis.call('COPY', KEYS[i], key) end
 keep_draft()
 """
 KEEP_DRAFT = f"#!lua flags=allow-oom{_DRAFT}keep_draft()"
 DROP_DRAFT = f"#!lua flags=allow-oom{_DRAFT}redis.call('UNLINK', unpack(draft))"
-WRITE_DRAFT = f"""#!lua{_TASK}{_DRAFT}{_ROWS}
+_NEXT_PAGE = f"""#!lua{_TASK}{_DRAFT}
 if not has_pages(ARGV[2]) then return {DRAFT_LOST} end
-if version(record) ~= ARGV[1] or version(draft[1]) ~= ARGV[1] then return 0 end
-write_rows(draft[2], draft[3], draft[4], 4, tonumber(ARGV[3]))
+if version(record) ~= ARGV[1] then return 0 end
 redis.call('HINCRBY', draft[1], 'pages', 1)
+"""
+WRITE_DRAFT = f"""{_NEXT_PAGE}{_ROWS}
+write_rows(draft[2], draft[3], draft[4], 3, 0)
 keep_draft()
 return 1
 """
+CARRY_TO_DRAFT = f"""{_NEXT_PAGE}
+local room, count = tonumber(ARGV[3]), 0
+while room > 0 and count < #ARGV - 3 do
+    local id = ARGV[4 + count]
+    local example, blob = redis.call('HGET', examples, id), redis.call('HGET', features, id) or ''
+    redis.call('HSET', draft[2], id, example)
+    redis.call('HSET', draft[3], id, blob)
+    redis.call('ZADD', draft[4], 0, id)
+    room, count = room - #example - #blob, count + 1
+end
+keep_draft()
+return count
+"""
+"""Copies a page of the rows that stay as they are. Returns how many of the ids it got through."""
 COMMIT_DRAFT = f"""#!lua flags=allow-oom{_RECORD}{_DRAFT}
 if not has_pages(ARGV[6]) then return {DRAFT_LOST} end
 redis.call('UNLINK', draft[1], examples, features, order)
