@@ -15,8 +15,10 @@ from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.model.dmin import Dmin
 from memiml_core.classification.model.fast_scorer import export_scoring
 from memiml_core.classification.model.fine_tuned import FineTunedClassifier
+from memiml_core.classification.model.imitating import ImitatingClassifier
 from memiml_core.classification.model.memiml import MemimlClassifier
 from memiml_core.classification.model.network import LabellerNetwork
+from memiml_core.classification.model.unguided import UnguidedClassifier, UnguidedDmin
 from memiml_core.dialogue.model.fast_model import freeze_language_model
 from memiml_core.dialogue.model.network import VoiceNetwork
 from memiml_core.dialogue.paper.learner import PaperLearner
@@ -35,7 +37,7 @@ from memiml_core.types.examples import Kind
 Network = LabellerNetwork | GeneratorNetwork | VoiceNetwork
 T = TypeVar("T")
 
-DERIVED_FORMAT = 3
+DERIVED_FORMAT = 4
 """Raise it with any change to how features or states are computed or laid out: stored ones are then rebuilt."""
 
 _NETWORKS: dict[str, Any] = {
@@ -45,6 +47,7 @@ _NETWORKS: dict[str, Any] = {
     "generator": GeneratorNetwork,
     "voice": VoiceNetwork,
 }
+_UNGUIDED_NETWORKS: dict[str, Any] = _NETWORKS | {"classifier": UnguidedClassifier, "dmin": UnguidedDmin}
 _log = logging.getLogger("memiml")
 _loaded_keys: WeakValueDictionary[object, KeyNetwork] = WeakValueDictionary()
 
@@ -57,7 +60,8 @@ def kinds_of(config: ModelConfig) -> tuple[Kind, ...]:
 def build_network(config: ModelConfig, seed: int = 0, keys: KeyNetwork | None = None) -> Network:
     """The network with its initial weights."""
     keys = keys or _seeded(seed, lambda: KeyNetwork(config.keys))
-    network: Network = _seeded(seed, lambda: _NETWORKS[config.method](config, keys))
+    networks = _NETWORKS if getattr(config, "guided", True) else _UNGUIDED_NETWORKS
+    network: Network = _seeded(seed, lambda: networks[config.method](config, keys))
     return network
 
 
@@ -95,7 +99,7 @@ def load_learner(
         # torch would send some small products to Triton, which needs a C compiler at run time.
         python_native.triton.enabled = False  # type: ignore[attr-defined]
         gpu_search(device)
-    elif isinstance(network, MemimlClassifier) and precision == "auto":
+    elif isinstance(network, ImitatingClassifier) and precision == "auto":
         export_scoring(network)
     _log.info("The model %r runs on %s in %s.", config.name, device, " and ".join(dict.fromkeys(forms)))
     described = repr((DERIVED_FORMAT, bundle.manifest.model_dump_json(), sorted(untrained), forms))

@@ -49,8 +49,6 @@ class KeyNetwork(nn.Module):
         """The precision in which the encoder runs."""
         self.exported: Callable[[Sequence[Tokens]], list[Tensor]] | None = None
         """A faster form of the encoder, whose states are the same to the last bit in any batch."""
-        self.cached_forward: Callable[[Sequence[Tokens]], Tensor] | None = None
-        """If set, `rows` gets its keys from this. An evaluation sets it to reuse the keys of repeated texts."""
 
     def windows(self, text: str, prefix: str | None = None) -> list[Tokens]:
         """The text as one or more inputs of nearly equal length, each of which fits the encoder's window."""
@@ -100,4 +98,4 @@ class KeyNetwork(nn.Module):
     @torch.inference_mode()
     def rows(self, inputs: Sequence[Tokens]) -> list[Tensor]:
         """A key for each input: the function that the scheduler batches."""
-        return list((self.cached_forward or self)(inputs))
+        return list(self(inputs))

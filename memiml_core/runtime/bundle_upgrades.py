@@ -10,6 +10,8 @@ _RENAMED_IN_2 = {"ruler.weight": "ordinal_projection.weight"}
 def upgrade_config(fields: Any) -> Any:
     if isinstance(fields, dict) and fields.get("format") == 1 and isinstance(fields.get("model"), dict):
         fields["model"].pop("brevity_penalty", None)
+        if fields["model"].get("method") in ("classifier", "dmin"):
+            fields["model"]["guided"] = False
     return fields
 
 

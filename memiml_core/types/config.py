@@ -87,6 +87,10 @@ class LabellerConfig(MethodConfig):
     """The one language that the encoder reads, as an ISO 639-1 code. None if it reads many."""
     max_tokens: PositiveInt = 8000
     """How much of a long text is read."""
+    guided: bool = True
+    """Whether θ learns from label names and unlabelled texts, and emoji are spelled out. Format 1 had neither."""
+    share_weight: float = Field(default=0.5, ge=0, le=1)
+    """How far a label's share of the examples and the pile moves its score. At 1 it is Bayes' rule."""
     whitening: bool = True
     """Whether each task gets a metric of its own. Without it keys are compared as they are, as in the paper."""
     whitening_prior: PositiveFloat = 1000
@@ -98,6 +102,7 @@ class ClassifierConfig(LabellerConfig):
 
     method: Literal["classifier"] = "classifier"
     adapter_size: PositiveInt = 128
+    """Read only if it is not `guided`."""
     beta: float | None = Field(default=None, ge=0, le=1)
     """The base model's share in Eq. 5. None lets θ set it for each query."""
 
@@ -106,6 +111,7 @@ class FineTunedConfig(LabellerConfig):
     """MemIML as in the paper: the inner loop adapts every weight of a second copy of the encoder."""
 
     method: Literal["fine-tuned"] = "fine-tuned"
+    guided: Literal[False] = False
     beta: float = Field(default=0.2, ge=0, le=1)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import pairwise
 
 GOOD = ["great", "lovely", "perfect", "excellent", "superb"]
 BAD = ["awful", "broken", "terrible", "useless", "poor"]
@@ -94,7 +95,40 @@ def write_reported_chats(folder):
         write(folder / f"customer_care/{split}.json", [json.dumps(chats)])
 
 
+def write_aspects(folder):
+    rng = random.Random(0)
+    for kind, tag, field in (("ACSA", "aspectCategory", "category"), ("ATSA", "aspectTerm", "term")):
+        for split in ("train", "val", "test"):
+            sentences = [
+                f"<sentence><text>the {a} is {rng.choice(GOOD)} , and the {b} is {rng.choice(BAD)}</text>"
+                f'<{tag} {field}="{a}" polarity="positive"/><{tag} {field}="{b}" polarity="negative"/></sentence>'
+                for a, b in (rng.sample(THINGS, 2) for _ in range(12))
+            ]
+            write(folder / f"MAMS-{kind}/raw/{split}.xml", ["<sentences>", *sentences, "</sentences>"])
+
+
+def write_unseen_sets(folder):
+    """Each is labelled by a word that its texts repeat."""
+    rng = random.Random(0)
+
+    def rows(*labels):
+        return [(f"{TOWNS[n]} in {TOWNS[n]} {rng.randrange(999)}", x) for _ in range(14) for n, x in enumerate(labels)]
+
+    for part in ("train", "dev", "test"):
+        write(folder / f"sst5/stsa.fine.{part}", [f"{x} {text}" for text, x in rows(*"01234")])
+        write(folder / f"meld/{part}_sent_emo.csv", ["Utterance,Emotion", *map(",".join, rows("joy", "fear"))])
+    for name in ("train_5500.label", "TREC_10.en.label"):
+        write(folder / "trec" / name, [f"{x}:other {text}" for _ in range(40) for text, x in rows("LOC", "NUM")])
+    write(folder / "ag_news/classes.txt", ["World", "Sports", "Business"])
+    write(folder / "ag_news/test.csv", [f'"{x}","{text}","rain"' for text, x in rows(1, 2, 3)])
+    for fold in range(20):
+        tagged = [{"text": f"the {a} and {b} {fold}", "intents": [a, b]} for a, b in pairwise(PETS)]
+        write(folder / f"nlupp/banking/fold{fold}.json", [json.dumps(tagged)])
+
+
 def write_all(folder):
+    write_aspects(folder / "mams")
+    write_unseen_sets(folder)
     write_reported_chats(folder)
     write_voices(folder / "voices")
     rng = random.Random(0)

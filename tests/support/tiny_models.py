@@ -88,6 +88,9 @@ steps = 120
 rate = 5e-3
 anchor = 0.1
 sources = {SOURCES}
+[aspects]
+steps = 3
+rate = 1e-3
 [meta]
 steps = {steps}
 rate = 1e-3

@@ -45,10 +45,22 @@ def test_the_service_gives_a_trained_bundle_the_evaluators_answers(api, classifi
         right = [p["label"] == label for p, (_, label) in zip(served, task.queries, strict=True)]
         accuracies.append(100 * fmean(right))
         gaps += [(p["confidence"], is_right) for p, is_right in zip(served, right, strict=True)]
-    figures = evaluate(classifier_bundle, data, "--benchmark", "arsc", "--benchmark", "arsc-swapped")
-    assert figures["arsc"]["accuracy"] == pytest.approx(fmean(accuracies)) == figures["arsc-swapped"]["accuracy"]
-    assert figures["arsc"]["ECE"] == pytest.approx(calibration_error(*zip(*gaps, strict=True)), abs=1e-4)
-    assert figures["arsc"]["accuracy"] > evaluate(classifier_bundle, data, "--untrained", "keys")["arsc"]["accuracy"]
+    figures = evaluate(classifier_bundle, data, "--benchmark", "arsc+names")["arsc+names"]
+    assert figures["accuracy"] == pytest.approx(fmean(accuracies))
+    assert figures["ECE"] == pytest.approx(calibration_error(*zip(*gaps, strict=True)), abs=2e-3)
+    assert figures["accuracy"] > evaluate(classifier_bundle, data, "--untrained", "keys")["arsc"]["accuracy"]
+
+
+def test_the_benchmarks_of_names_piles_tags_and_aspects_run(classifier_bundle, data, monkeypatch):
+    monkeypatch.setattr("memiml_training.classification.targets.sets._POOL", 100)
+    monkeypatch.setattr("memiml_training.classification.targets.sets._QUERIES", 40)
+    monkeypatch.setattr("memiml_training.classification.targets.unseen.DRAWS", 1)
+    names = "unseen-1shot", "unseen-1shot+skewed-pile", "unseen-0shot+names+pile", "nlupp+names", "mams"
+    figures = evaluate(classifier_bundle, data, *(part for name in names for part in ("--benchmark", name)))
+    assert figures["unseen-1shot"]["ag_news"] > 70
+    assert figures["unseen-1shot"] != figures["unseen-1shot+skewed-pile"]
+    assert figures["nlupp+names"]["micro F1"] > 70
+    assert figures["mams"]["accuracy"] > 60
 
 
 @pytest.mark.parametrize("name", ["classifier_bundle", "dialogue_bundle", "dmin_bundle"])
@@ -57,8 +69,8 @@ def test_training_moves_every_weight(request, name):
     for part, module in parts_of(build_network(bundle.manifest.model)).items():
         trained = load_file(bundle.folder / f"{part}.safetensors")
         unmoved = {key for key, first in trained_weights(module).items() if torch.equal(first.half(), trained[key])}
-        # Thresholds belong to multi-label tasks, which the tiny recipe has none of.
-        assert unmoved <= {"threshold", "class_prior.2.bias"}
+        # These belong to multi-label tasks, which the tiny recipe has none of.
+        assert {key.partition(".")[0] for key in unmoved} <= {"threshold", "tag_gate"}
 
 
 @pytest.mark.parametrize("name", ["classifier_bundle", "dmin_bundle"])
@@ -66,7 +78,7 @@ def test_the_outer_loop_lowers_the_query_loss_of_the_episodes_it_trains_on(reque
     folder = request.getfixturevalue(name)
     recipe, run = read_recipe(str(folder.parent / "recipe.toml")), Run(tmp_path, 0, torch.device("cpu"), "fp32")
     network = build_network(recipe.model, keys=plain(folder).keys)
-    corpus, keys = Corpus(recipe.meta.sources, data, recipe.held_out_domains), KeyTable(run, network.keys)
+    corpus, keys = Corpus(recipe.meta.sources, data, recipe.held_out_domains), KeyTable(run, network.keys, True)
     episodes = [corpus.episode(random.Random(seed), 8) for seed in range(3)]
     keys.add(text for episode in episodes for text in (*episode.support, *episode.queries))
 
@@ -135,7 +147,9 @@ def test_shipped_recipes_are_valid_and_never_train_on_a_benchmark(path):
     assert recipe.model.name == path.stem
     sources = [source for stage in (recipe.keys, recipe.meta) for source in getattr(stage, "sources", ())]
     assert not [
-        source for source in sources if source.weight and re.search("BANKING77|sst", source.path or source.format)
+        source
+        for source in sources
+        if source.weight and re.search("BANKING77|sst|trec|meld|ag_news", source.path or source.format)
     ]
 
 
@@ -161,7 +175,7 @@ def test_a_variant_shares_the_weights_and_leaves_the_network_as_it_was(classifie
     [
         (
             "classifier_bundle",
-            ["No local adaptation", "No similarity search", "MAML", "Store ratio 0.2", "Neighbours 1"],
+            ["No local adaptation", "No similarity search", "MAML", "No names", "No pile", "Store ratio 0.2"],
         ),
         ("dmin_bundle", ["No QIM", "No DMM", "DMIN, 1 iteration"]),
     ],

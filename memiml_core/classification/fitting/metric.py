@@ -36,25 +36,43 @@ class TaskMetric(NamedTuple):
         if multilabel:
             return cls(scales, keys.sum(0) / (len(keys) + _MULTILABEL_PRIOR), keys[:0])
         means = class_means(keys, targets)
-        # Eigenvectors have unstable gradients, and in single precision LAPACK can return NaN for repeated zeros.
-        residuals = (keys - targets @ means).detach().double()
-        residuals = residuals[residuals.norm(dim=1) > 1e-6]
-        if len(residuals) < keys.shape[1]:
-            variances, mixtures = torch.linalg.eigh(residuals @ residuals.T)
-            axes = normalize(mixtures.T @ residuals)
-        else:
-            variances, columns = torch.linalg.eigh(residuals.T @ residuals)
-            axes = columns.T
-        # Without the floor, the tiny variance of a few near-duplicates would be scaled up to full strength.
-        total = variances.sum().clamp(min=0.1 * len(keys))
-        strength = min(_MAX_WHITENING, (len(keys) / prior) ** 1.5) * keys.shape[1] / total
-        shrinkage = 1 - (1 + strength * variances.clamp(min=0)).rsqrt()
-        return cls(scales, means.mean(0), (axes * shrinkage.sqrt()[:, None])[variances > 1e-5].to(keys))
+        strength = min(_MAX_WHITENING, (len(keys) / prior) ** 1.5)
+        return cls(scales, means.mean(0), shrinking_axes(keys - targets @ means, strength, 0.1 * len(keys), len(keys)))
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "TaskMetric":
         return cls._make(weights[name] for name in cls._fields)
 
     def __call__(self, keys: Tensor) -> Tensor:
-        centred = normalize(keys * self.scales) - self.centre
+        return self.place(self.scaled(keys))
+
+    def scaled(self, keys: Tensor) -> Tensor:
+        return normalize(keys * self.scales)
+
+    def place(self, scaled_keys: Tensor) -> Tensor:
+        """The points of keys that are already scaled, or of their means."""
+        centred = scaled_keys - self.centre
         return normalize(centred - centred @ self.axes.T @ self.axes, eps=1e-3)
+
+
+def shrinking_axes(residuals: Tensor, strength: Tensor | float, least_variance: float, most: int) -> Tensor:
+    """At most `most` axes for a `TaskMetric`, from texts' differences from their class means.
+
+    Without `least_variance`, the tiny variance of a few near-duplicates would be scaled up to full strength.
+    """
+    # Eigenvectors have unstable gradients, and in single precision LAPACK can return NaN for repeated zeros.
+    rows = residuals.detach().double()
+    rows = rows[rows.norm(dim=1) > 1e-6]
+    if len(rows) < rows.shape[1]:
+        variances, mixtures = torch.linalg.eigh(rows @ rows.T)
+        axes = normalize(mixtures.T @ rows)
+    else:
+        variances, columns = torch.linalg.eigh(rows.T @ rows)
+        axes = columns.T
+    factors = 1 + strength * rows.shape[1] / variances.sum().clamp(min=least_variance) * variances.clamp(min=0)
+    if len(axes) > most:
+        # The axes that are left out count as shrunk alike, so the others shrink only by how much they exceed them.
+        axes, variances, factors = axes[-most:], variances[-most:], factors[-most:] / factors[:-most].mean()
+    is_real = variances > 1e-5
+    lengths: Tensor = (1 - factors[is_real].rsqrt()).clamp(min=1e-12).sqrt()
+    return (lengths[:, None] * axes[is_real]).to(residuals).contiguous()

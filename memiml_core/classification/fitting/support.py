@@ -1,13 +1,32 @@
 """A classification task's support set, as tensors."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from memiml_core.method.memory import Slot
 from memiml_core.types.examples import Kind
+
+
+class Meaning(NamedTuple):
+    """What a label's name and description say."""
+
+    slot: Slot
+    """Stands for the label in the memory, if it has no example."""
+    words: str
+    key: Tensor
+    is_described: bool
+
+
+class Names(NamedTuple):
+    """The labels' meanings, as a row for each label. A label without one has zeros."""
+
+    keys: Tensor
+    present: Tensor
+    described: Tensor
 
 
 @dataclass(frozen=True)
@@ -19,12 +38,44 @@ class Support:
     """[n, d]"""
     targets: Tensor
     """1 where an example has a label, [n, labels]"""
+    meanings: Mapping[str, Meaning]
+    names: Names
+    pile: Tensor
+    """The keys of unlabelled texts, [m, d]"""
 
     @classmethod
-    def of(cls, kind: Kind, slots: Sequence[Slot], keys: Tensor) -> "Support":
+    def of(
+        cls,
+        kind: Kind,
+        slots: Sequence[Slot],
+        keys: Tensor,
+        meanings: Mapping[str, Meaning] | None = None,
+        pile: Tensor | None = None,
+    ) -> "Support":
         """Labels are ordered by name, but no result depends on a label's position."""
-        labels = tuple(sorted({label for slot in slots for label in slot.labels}))
-        return cls(kind, labels, slots, keys, multi_hot([slot.labels for slot in slots], labels).to(keys))
+        meanings = meanings or {}
+        labels = tuple(sorted({label for slot in slots for label in slot.labels} | meanings.keys()))
+        names = Names(keys.new_zeros(len(labels), keys.shape[1]), *keys.new_zeros(2, len(labels)))
+        for row, label in enumerate(labels):
+            if meaning := meanings.get(label):
+                names.keys[row], names.present[row], names.described[row] = meaning.key, 1, meaning.is_described
+        targets = multi_hot([slot.labels for slot in slots], labels).to(keys)
+        return cls(kind, labels, slots, keys, targets, meanings, names, keys[:0] if pile is None else pile)
+
+    @property
+    def untaught(self) -> list[int]:
+        """The columns of the labels that have no example."""
+        columns: list[int] = (self.targets.sum(0) == 0).nonzero()[:, 0].tolist()
+        return columns
+
+    def with_names_as_examples(self) -> "Support":
+        """Adds one example for each label that has none: its meaning."""
+        added = [self.meanings[self.labels[column]] for column in self.untaught]
+        slots = [*self.slots, *(meaning.slot for meaning in added)]
+        return self.of(self.kind, slots, torch.cat([self.keys, self.names.keys[self.untaught]])) if added else self
+
+    def only(self, rows: list[int]) -> "Support":
+        return replace(self, slots=[self.slots[row] for row in rows], keys=self.keys[rows], targets=self.targets[rows])
 
     def balanced_rows(self, budget: int) -> list[int]:
         """At most `budget` rows, taken from each label in turn so that rare ones are all kept."""

@@ -29,6 +29,7 @@ def stack(tasks: Sequence[tuple[TaskState, Queries]], names: Sequence[str]) -> S
         ABSENT: torch.tensor(absent, device=queries[0].points.device),
         "keys": torch.cat([query.keys for query in queries]),
         "points": torch.cat([query.points for query in queries]),
+        "term_logits": _padded([query.term_logits[0] for query in queries]),
         "distances": _padded([query.reading.squared_distances[0] for query in queries], _PADDING_DISTANCE),
         "neighbours": _padded([query.neighbours[0] for query in queries]),
         "values": _padded([pad(query.values[0], (0, labels - query.values.shape[2])) for query in queries]),
@@ -38,7 +39,8 @@ def stack(tasks: Sequence[tuple[TaskState, Queries]], names: Sequence[str]) -> S
 def unstack(kind: Kind, stacked: Stacked) -> tuple[TaskState, Queries]:
     """The arguments of `score`. The neighbours come from different memories, so their row numbers are left out."""
     reading = Neighbours(torch.empty(0), stacked["distances"])
-    queries = Queries((), stacked["keys"], stacked["points"], reading, stacked["neighbours"], stacked["values"])
+    keys, points, logits = stacked["keys"], stacked["points"], stacked["term_logits"]
+    queries = Queries((), keys, points, logits, reading, stacked["neighbours"], stacked["values"])
     return TaskState(kind, weights=stacked), queries
 
 

@@ -10,13 +10,14 @@ from torch.nn.functional import normalize
 from memiml_core.backbones.graphs import Traceable, export, session
 from memiml_core.classification.fitting.support import Support
 from memiml_core.classification.model.across_tasks import Stacked, stack, unstack
-from memiml_core.classification.model.memiml import SCORING_WEIGHTS, MemimlClassifier
+from memiml_core.classification.model.imitating import ImitatingClassifier
 from memiml_core.classification.model.network import Queries
 from memiml_core.method.memory import Slot
 from memiml_core.types.examples import Kind
 from memiml_core.types.steps import run
 
-_AXES = dict.fromkeys(("head", "ordinal_centroids", "value_rows", "value_bias", "absent"), ("labels",)) | {
+_BY_LABEL = ("head", "ordinal_centroids", "sentiments", "prior", "value_rows", "value_bias", "absent", "term_logits")
+_AXES = dict.fromkeys(_BY_LABEL, ("labels",)) | {
     "distances": ("slots",),
     "neighbours": ("slots",),
     "values": ("slots", "labels"),
@@ -24,7 +25,7 @@ _AXES = dict.fromkeys(("head", "ordinal_centroids", "value_rows", "value_bias", 
 _log = logging.getLogger("memiml")
 
 
-def export_scoring(network: MemimlClassifier) -> None:
+def export_scoring(network: ImitatingClassifier) -> None:
     """Sets `network.exported`, if the graphs agree with `score` on tasks of other shapes than they were traced with."""
     scorers = {kind: _scorer(network, kind) for kind in network.kinds}
     for kind, scorer in scorers.items():
@@ -35,7 +36,7 @@ def export_scoring(network: MemimlClassifier) -> None:
     network.exported.update(scorers.items())
 
 
-def _example(network: MemimlClassifier, kind: Kind, shapes: Sequence[tuple[int, int]]) -> Stacked:
+def _example(network: ImitatingClassifier, kind: Kind, shapes: Sequence[tuple[int, int]]) -> Stacked:
     """A query to a random task for each pair of ways and shots."""
     tasks, generator = [], torch.Generator().manual_seed(0)
     for ways, shots in shapes:
@@ -43,10 +44,10 @@ def _example(network: MemimlClassifier, kind: Kind, shapes: Sequence[tuple[int, 
         slots = [Slot("", "", (str(row % ways),)) for row in range(ways * shots)]
         state = run(network.fit(Support.of(kind, slots, keys[1:])))
         tasks.append((state, Queries.of(state, [""], keys[:1], network.config.memory.neighbours)))
-    return stack(tasks, SCORING_WEIGHTS)
+    return stack(tasks, network.scoring_weights)
 
 
-def _scorer(network: MemimlClassifier, kind: Kind) -> Callable[[Stacked], Tensor]:
+def _scorer(network: ImitatingClassifier, kind: Kind) -> Callable[[Stacked], Tensor]:
     example = _example(network, kind, [(3, 2), (2, 1)])
     varying = {name: dict(enumerate(("queries", *_AXES.get(name, ())))) for name in example}
 

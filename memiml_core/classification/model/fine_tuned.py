@@ -56,7 +56,7 @@ class FineTunedClassifier(LabellerNetwork):
         self.omega = LabelPredictor(keys.size, config.imitation)
 
     def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
-        support, _, points, rows = task
+        support, _, points, rows, _ = task
         texts, targets = [support.slots[row].text for row in rows], support.targets[rows]
         head = normalize(class_means(self._features(self.theta.vector, texts), targets))
         weights = yield from descend(

@@ -1,5 +1,6 @@
 """What the classification methods share: the task metric, the memory and the shape of a result."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +10,9 @@ from torch import Tensor, nn
 
 from memiml_core.classification.fitting.metric import TaskMetric
 from memiml_core.classification.fitting.support import Support
+from memiml_core.classification.fitting.terms import term_logits
+from memiml_core.classification.guidance.guide import Guidance, Guide
+from memiml_core.classification.texts.aspects import AspectRelevance, focused_key, plain_relevance
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.memory import Memory, Neighbours
 from memiml_core.runtime.state import TaskState
@@ -22,6 +26,8 @@ class Queries(NamedTuple):
     keys: Tensor
     points: Tensor
     """The keys under the task's metric."""
+    term_logits: Tensor
+    """What the texts' words add to each label's logit, [Q, labels]"""
     reading: Neighbours
     """The rows and distances of the memory slots nearest to each query."""
     neighbours: Tensor
@@ -33,23 +39,17 @@ class Queries(NamedTuple):
     def of(cls, state: TaskState, texts: Sequence[str], keys: Tensor, neighbours: int) -> "Queries":
         assert state.memory
         points = TaskMetric.of(state.weights)(keys)
-        return cls._from_neighbours(state.memory, state.memory.read(points, neighbours), texts, keys, points)
+        has_terms = "terms" in state.weights
+        logits = term_logits(state.weights, texts) if has_terms else keys.new_zeros(len(keys), len(state.labels))
+        reading = state.memory.read(points, neighbours)
+        return cls(texts, keys, points, logits, *_read(state.memory, reading))
 
     def with_neighbours(self, memory: Memory, reading: Neighbours) -> "Queries":
-        return self._from_neighbours(memory, reading, *self[:3])
+        return Queries(*self[:4], *_read(memory, reading))
 
-    @classmethod
-    def _from_neighbours(
-        cls, memory: Memory, reading: Neighbours, texts: Sequence[str], keys: Tensor, points: Tensor
-    ) -> "Queries":
-        return cls(
-            texts,
-            keys,
-            points,
-            reading,
-            memory.keys[reading.rows],
-            memory.columns["values"][reading.rows].to(points),
-        )
+
+def _read(memory: Memory, reading: Neighbours) -> tuple[Neighbours, Tensor, Tensor]:
+    return reading, memory.keys[reading.rows], memory.columns["values"][reading.rows].to(memory.keys)
 
 
 class ProjectedSupport(NamedTuple):
@@ -60,12 +60,22 @@ class ProjectedSupport(NamedTuple):
     points: Tensor
     rows: list[int]
     """The examples that fit the inner loop's budget."""
+    guidance: Guidance | None
 
 
 class Adapted(NamedTuple):
     weights: dict[str, Tensor]
     errors: Tensor | None = None
     """How far θ′ is from each support example's label, from 0 to 1, [n]"""
+
+
+class GuidedTheta(nn.Module):
+    """The part of θ that every guided method has."""
+
+    def __init__(self, keys: KeyNetwork) -> None:
+        super().__init__()
+        self.guide = Guide(keys)
+        self.aspects = AspectRelevance(keys.width, keys.size)
 
 
 class LabellerNetwork(nn.Module, ABC):
@@ -77,31 +87,54 @@ class LabellerNetwork(nn.Module, ABC):
         super().__init__()
         self.config, self.keys = config, keys
 
+    @property
+    def guided(self) -> GuidedTheta | None:
+        """θ, if it learns from names and a pile."""
+        theta = getattr(self, "theta", None)
+        return theta if isinstance(theta, GuidedTheta) else None
+
     def fit(self, support: Support, second_order: bool = False) -> Steps[TaskState]:
-        config, capacity = self.config, self.config.memory.capacity
+        config, guidance = self.config, None
+        support = support if self.guided else support.with_names_as_examples()
         rows = support.balanced_rows(config.inner_loop.budget)
-        multilabel = support.kind == "multilabel"
         prior = config.whitening_prior if config.whitening else None
-        keys, targets = support.keys[rows], support.targets[rows]
-        metric = TaskMetric.fit(keys, targets, self._key_scales(keys, targets, multilabel), prior, multilabel)
-        points = metric(support.keys)
+        if self.guided:
+            guidance = yield from self.guided.guide.forward(support.only(rows), prior)
+            metric = guidance.metric
+        else:
+            keys, targets, multilabel = support.keys[rows], support.targets[rows], support.kind == "multilabel"
+            metric = TaskMetric.fit(keys, targets, self._key_scales(keys, targets, multilabel), prior, multilabel)
+        task = ProjectedSupport(support, metric, metric(support.keys), rows, guidance)
         yield None
-        weights, errors = yield from self._adapt(ProjectedSupport(support, metric, points, rows), second_order)
+        weights, errors = yield from self._adapt(task, second_order)
         yield None
-        # Every label keeps a slot, and so do the examples that θ′ gets wrong: those are the corrections.
+        memory = yield from self._write_memory(task, errors)
+        return TaskState(support.kind, memory, metric._asdict() | weights, support.labels)
+
+    def aspect_key(self, clauses: Tensor, aspect: Tensor) -> Tensor:
+        """A text's key for an aspect [..., d], from the keys of its clauses [..., n, d]. Zeros pad the clauses."""
+        if self.guided:
+            relevance = self.guided.aspects.forward(clauses, aspect)
+        else:
+            relevance = plain_relevance(clauses, aspect, self.keys.width)
+        return focused_key(clauses, aspect, relevance.masked_fill(~clauses.any(-1), -1e4))
+
+    def _write_memory(self, task: ProjectedSupport, errors: Tensor | None) -> Steps[Memory]:
+        """Every label keeps a slot, and so do the examples that θ′ gets wrong: those are the corrections."""
+        capacity, support, points = self.config.memory.capacity, task.support, task.points
+        if task.guidance and support.untaught:
+            points = torch.cat([points, task.metric.place(task.guidance.centroids[support.untaught])])
+            support = support.with_names_as_examples()
         pinned = support.targets.argmax(0).tolist()
         if errors is not None:
             worst = errors.argsort(descending=True, stable=True)[: capacity // 2]
             pinned += worst[errors[worst] > 0.5].tolist()
-        memory = yield from Memory.write(
-            capacity,
-            support.slots,
-            points,
-            pinned,
-            values=support.targets.to(torch.bool),
-            embeddings=self.keys.embeddings_of(support.keys).half(),
-        )
-        return TaskState(support.kind, memory, metric._asdict() | weights, support.labels)
+        columns = {
+            "values": support.targets.to(torch.bool),
+            "embeddings": self.keys.embeddings_of(support.keys).half(),
+            "is_example": torch.arange(len(points), device=points.device) < len(task.points),
+        }
+        return (yield from Memory.write(capacity, support.slots, points, pinned, **columns))
 
     @abstractmethod
     def score(self, state: TaskState, queries: Queries) -> Tensor:
@@ -117,6 +150,11 @@ class LabellerNetwork(nn.Module, ABC):
     @abstractmethod
     def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
         """The task's weights."""
+
+
+def cosine_scale(labels: int) -> float:
+    """Where a gate's factor for cosines starts. The more labels, the more it takes to be sure of one."""
+    return 4 + 1.5 * math.sqrt(min(labels, 150))
 
 
 def link(logits: Tensor, kind: Kind) -> Tensor:

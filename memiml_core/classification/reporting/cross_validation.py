@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-import torch
-
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.reporting import suspects
 from memiml_core.classification.reporting.estimates import Prior, moved, recalibrated
@@ -129,5 +127,4 @@ def estimate(tests: Tests, pile: Sequence[float], multilabel: bool) -> Steps[Hea
 
 
 def _predict(task: Task, state: TaskState, rows: Sequence[int]) -> Steps[list[LabelPrediction]]:
-    keys = torch.cat([task.features[row]["keys"].to(task.learner.device) for row in rows]).float()
-    return task.learner.label(state, [task.examples[row].words for row in rows], keys, [False] * len(rows))
+    return task.learner.label_encoded(state, [task.examples[r] for r in rows], [task.features[r] for r in rows])

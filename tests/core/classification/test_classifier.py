@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 from memiml_core import InvalidInputError, TaskConflictError, load_bundle
 from memiml_core.classification.fitting.metric import TaskMetric
-from memiml_core.classification.model import memiml
+from memiml_core.classification.model import imitating
 from memiml_core.runtime.state import TaskState
 from memiml_core.runtime.tensor_files import dump_with_checksum, load_if_intact
 from memiml_core.types.predictions import Options
@@ -81,8 +81,8 @@ def test_requests_to_different_tasks_share_a_batch_and_keep_their_scores(classif
     states.append(classifier.adapt({"text": f"the {topic}", "label": topic} for topic in TOPICS[:6]))
     requests = list(zip(states, TEXTS, strict=False))
     alone = [scores(classifier, state, [text])[0] for state, text in requests]
-    stacked, stack = [], memiml.stack
-    monkeypatch.setattr(memiml, "stack", lambda tasks, names: stacked.append(len(tasks)) or stack(tasks, names))
+    stacked, stack = [], imitating.stack
+    monkeypatch.setattr(imitating, "stack", lambda tasks, names: stacked.append(len(tasks)) or stack(tasks, names))
     jobs = [classifier.answer(state, [text], Options()) for state, text in requests]
     together, calls = run_and_count(gather(jobs, width=4, cost=1000))
     assert (calls, stacked) == ([("rows", 4), ("score_all", 4)], [4])

@@ -50,7 +50,7 @@ def test_a_flipped_bit_is_refused_by_name(copy):
     [
         (lambda config: config.update(format=3), "has format 3.*Upgrade"),
         (lambda config: config["model"].update(typo=1), "typo"),
-        (lambda config: config["model"].update(adapter_size=3), "does not hold the weights"),
+        (lambda config: config["model"].update(imitation={"hidden": 7}), "does not hold the weights"),
         (lambda config: config["sha256"].pop("omega"), r"omega\.safetensors is corrupt"),
     ],
 )

@@ -2,43 +2,47 @@
 
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from memiml_training.datasets import reviews, short_texts
+from memiml_training.datasets import opinions, reviews, short_texts
 from memiml_training.datasets.labelled import BenchmarkTask, Row, Split, Task
 
 _DRAWS = 10
+_ARSC_PILE = 300
+_PILE = 2000
 _EPISODES = 300
 _VALID_DOMAINS = ("video", "software")
 
 
-def draw_support(rows: Sequence[Row], shots: int, seed: int) -> list[Row]:
-    rng = random.Random(seed)
-    texts = Task.from_rows("", rows).texts
-    return [
-        (text, label)
-        for label, label_texts in texts.items()
-        for text in rng.sample(label_texts, min(shots, len(label_texts)))
-    ]
+def draw_support(rows: Sequence[Row], shots: int, seed: int, labels: Sequence[str] = ()) -> list[Row]:
+    """Labels are drawn in the order of `labels`, or else of their names."""
+    rng, texts = random.Random(seed), Task.from_rows("", rows).texts
+    return [(text, x) for x in labels or texts for text in rng.sample(texts[x], min(shots, len(texts[x])))]
 
 
 def arsc(data: Path, split: Split) -> list[BenchmarkTask]:
     if split == "test":
-        return reviews.arsc_test_tasks(data / "arsc")
+        devs = reviews.arsc_test_tasks(data / "arsc", "dev")
+        piles = (
+            [text for text, _ in random.Random(0).sample(t.support, min(_ARSC_PILE, len(t.support)))] for t in devs
+        )
+        return [replace(t, pile=pile) for t, pile in zip(reviews.arsc_test_tasks(data / "arsc"), piles, strict=True)]
     tasks = []
     for task in reviews.read_arsc(data / "arsc", _VALID_DOMAINS).valid:
         rows = [(text, label) for label, texts in task.texts.items() for text in texts]
         random.Random(0).shuffle(rows)
-        tasks += [BenchmarkTask(task.name, draw_support(rows[300:], 5, seed), rows[:300]) for seed in range(_DRAWS)]
+        pile = [text for text, _ in rows[300 : 300 + _ARSC_PILE]]
+        tasks += [BenchmarkTask(task.name, draw_support(rows[300:], 5, n), rows[:300], pile) for n in range(_DRAWS)]
     return tasks
 
 
 def banking(shots: int, data: Path, split: Split) -> list[BenchmarkTask]:
     folder = data / "intents" / "BANKING77"
-    return [
-        BenchmarkTask("", short_texts.intent_rows(folder / f"train_{shots}"), short_texts.intent_rows(folder / split))
-    ]
+    support, queries, train = (short_texts.intent_rows(folder / part) for part in (f"train_{shots}", split, "train"))
+    reserved = dict(support + queries)
+    return [BenchmarkTask("", support, queries, [text for text, _ in train if text not in reserved])]
 
 
 def banking_broad(data: Path, split: Split) -> list[BenchmarkTask]:
@@ -62,7 +66,23 @@ def sst(names: dict[str, str], data: Path, split: Split) -> list[BenchmarkTask]:
     )
     if len(sizes := [len(texts) for texts in Task.from_rows("", queries).texts.values()]) == 2:
         queries = draw_support(queries, min(sizes), seed=0)
-    return [BenchmarkTask(f"draw {seed}", draw_support(train, 5, seed), queries) for seed in range(_DRAWS)]
+    return draws_of(train, queries, _DRAWS, list(dict.fromkeys(names.values())))
+
+
+def draws_of(pool: Sequence[Row], queries: list[Row], draws: int, labels: Sequence[str]) -> list[BenchmarkTask]:
+    """Five examples of each label, in the order of `labels`. A draw's pile is up to 2,000 other texts of the pool."""
+    pile = [text for text, _ in random.Random(0).sample(pool, min(_PILE, len(pool)))]
+    supports = [draw_support(pool, 5, seed, labels) for seed in range(draws)]
+    return [
+        BenchmarkTask(f"draw {seed}", support, queries, sorted(set(pile) - dict(support).keys()))
+        for seed, support in enumerate(supports)
+    ]
+
+
+def umsab(language: str, data: Path, split: Split) -> list[BenchmarkTask]:
+    parts = "train", "test" if split == "test" else "val"
+    train, queries = (opinions.umsab_rows(data / "umsab", language, part) for part in parts)
+    return draws_of(train, queries, 3, opinions.POLARITIES)
 
 
 def unseen_classes(name: str, ways: int, shots: int, data: Path, split: Split) -> list[BenchmarkTask]:
@@ -99,7 +119,8 @@ SINGLE_LABEL: dict[str, Loader] = {
     "banking77-5shot": partial(banking, 5),
     "banking77-10shot": partial(banking, 10),
     "banking77-broad": banking_broad,
-    "sst5": partial(sst, {level: level for level in "01234"}),
+    "sst5": partial(sst, dict(zip("01234", opinions.LEVELS, strict=True))),
     "sst-binary": partial(sst, {"0": "negative", "1": "negative", "3": "positive", "4": "positive"}),
+    **{f"umsab-{language}": partial(umsab, language) for language in opinions.UMSAB_LANGUAGES},
     **EPISODIC,
 }

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from memiml_core.types.errors import InvalidInputError
 from memiml_training.classification.episodes import Episode, TaskSet
-from memiml_training.datasets import own_tasks, reviews, short_texts
+from memiml_training.classification.hints import with_hints
+from memiml_training.datasets import opinions, own_tasks, requests, reviews, short_texts
 from memiml_training.datasets.keywords import keyword_splits
 from memiml_training.datasets.labelled import Splits
-from memiml_training.engine.recipe import Source
+from memiml_training.engine.recipe import Hints, Source
 
 _VALIDATION_PER_LABEL = 60
 _READERS: dict[str, Callable[[Path, Collection[str]], Splits]] = {
@@ -23,13 +24,20 @@ _READERS: dict[str, Callable[[Path, Collection[str]], Splits]] = {
     "huffpost": lambda folder, _: short_texts.read_huffpost(folder),
     "goemotions": lambda folder, _: short_texts.read_goemotions(folder, multilabel=False),
     "goemotions_multilabel": lambda folder, _: short_texts.read_goemotions(folder, multilabel=True),
+    "vader": lambda folder, _: opinions.read_vader(folder),
+    "umsab": lambda folder, _: opinions.read_umsab(folder),
+    "sgd": lambda folder, _: requests.read_sgd_intents(folder),
+    "nlupp_hotels": lambda folder, _: requests.read_nlupp_hotels(folder),
     "tasks": lambda path, _: own_tasks.labelled_splits(path, "classification"),
     "multilabel_tasks": lambda path, _: own_tasks.labelled_splits(path, "multilabel"),
 }
 
 
 class Corpus:
-    def __init__(self, sources: Sequence[Source], data: Path, held_out: Collection[str]) -> None:
+    def __init__(
+        self, sources: Sequence[Source], data: Path, held_out: Collection[str], hints: Hints | None = None
+    ) -> None:
+        self.hints = hints
         self.train: list[TaskSet] = []
         self.valid: list[TaskSet] = []
         for source in sources:
@@ -54,7 +62,15 @@ class Corpus:
 
     def episode(self, rng: random.Random, queries: int) -> Episode:
         (tasks,) = rng.choices(self.train, [tasks.source.weight for tasks in self.train])
-        return tasks.episode(rng, queries)
+        return self._episode_of(tasks, rng, queries)
+
+    def _episode_of(self, tasks: TaskSet, rng: random.Random, queries: int) -> Episode:
+        episode = tasks.episode(rng, queries)
+        if not self.hints:
+            return episode
+        others = [other for other in self.train if other.source.path != tasks.source.path]
+        by_label = rng.choice(rng.choice(others).tasks).texts.values() if others else ()
+        return with_hints(episode, self.hints, rng, [text for texts in by_label for text in texts])
 
     def validation_episodes(self, count: int) -> dict[str, list[Episode]]:
         """The same episodes of each source every time."""
@@ -62,7 +78,7 @@ class Corpus:
         for tasks in self.valid:
             source, rng = tasks.source, random.Random(0)
             name = Path(source.path).name if source.format == "intents" else source.format
-            episodes[name + "-broad" * source.broad] = [tasks.episode(rng, queries=64) for _ in range(count)]
+            episodes[name + "-broad" * source.broad] = [self._episode_of(tasks, rng, queries=64) for _ in range(count)]
         return episodes
 
 

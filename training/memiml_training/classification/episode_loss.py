@@ -5,37 +5,41 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy
+from torch.nn.functional import binary_cross_entropy, normalize
 
-from memiml_core.classification.fitting.support import Support, multi_hot
+from memiml_core.classification.fitting.support import Meaning, Support, multi_hot
 from memiml_core.classification.model.fine_tuned import FineTunedClassifier
-from memiml_core.classification.model.memiml import MemimlClassifier
+from memiml_core.classification.model.imitating import ImitatingClassifier
 from memiml_core.classification.model.network import LabellerNetwork, Queries
+from memiml_core.classification.texts.emoji_names import with_emoji_named
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.memory import Slot
 from memiml_core.types import steps
 from memiml_training.classification.episodes import Episode
 from memiml_training.engine.encoding import encode
 from memiml_training.engine.stages import Run
+from memiml_training.engine.state_memo import remembered_states
+
+_MISSED_TAG_COST = 1.7
+"""Beside that of a wrong tag. F1 is highest where tags are given from a probability of about 0.37, not 0.5."""
 
 
 class KeyTable:
     """A frozen key network's keys, by text."""
 
-    def __init__(self, run: Run, network: KeyNetwork) -> None:
-        self._run, self._network = run, network
+    def __init__(self, run: Run, network: KeyNetwork, spells_emoji: bool) -> None:
+        self._run, self._network, self._spells_emoji = run, network, spells_emoji
         self._keys: dict[str, Tensor] = {}
 
     def add(self, texts: Iterable[str]) -> None:
-        new = sorted(set(texts) - self._keys.keys())
-        if new:
-            keys = self._run.cached(
-                new, lambda: encode(self._run, self._network, [self._network.windows(t)[0] for t in new])
-            )
-            self._keys.update(zip(new, keys, strict=True))
+        if new := sorted(set(texts) - self._keys.keys()):
+            inputs = [self._network.windows(with_emoji_named(t) if self._spells_emoji else t)[0] for t in new]
+            with remembered_states(self._network, self._run.cache_folder("states")):
+                self._keys.update(zip(new, encode(self._run, self._network, inputs), strict=True))
 
     def __getitem__(self, texts: Iterable[str]) -> Tensor:
-        return torch.stack([self._keys[text] for text in texts])
+        keys = [self._keys[text] for text in texts]
+        return torch.stack(keys) if keys else torch.zeros(0, self._network.size, device=self._run.device)
 
 
 class Outcome(NamedTuple):
@@ -49,8 +53,15 @@ class Outcome(NamedTuple):
 
 def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Outcome:
     slots = [Slot("", text, labels) for text, labels in episode.support.items()]
-    support = Support.of(episode.kind, slots, keys[episode.support])
+    meanings = {
+        label: Meaning(Slot("", "", (label,)), texts[-1], normalize(keys[texts].mean(0), dim=0), len(texts) > 1)
+        for label, texts in episode.meanings.items()
+    }
+    support = Support.of(episode.kind, slots, keys[episode.support], meanings, keys[episode.pile])
     state = steps.run(network.fit(support, second_order))  # Lines 6, 7 and 9.
+    if "prior" in state.weights:
+        # The queries are balanced whatever the pile is, so θ would learn to undo the labels' shares.
+        state.weights["prior"].zero_()
     neighbours = network.config.memory.neighbours
     queries = Queries.of(state, list(episode.queries), keys[episode.queries], neighbours)  # Lines 11 and 12.
     probabilities = network.score(state, queries)  # Lines 13 to 15.
@@ -59,11 +70,16 @@ def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, seco
 
     def loss(predicted: Tensor, weights: Tensor) -> Tensor:
         if episode.kind == "multilabel":
-            return binary_cross_entropy(predicted.clamp(1e-6, 1 - 1e-6), targets, reduction="sum") / len(targets) / 2
+            costs = 1 + (_MISSED_TAG_COST - 1) * targets
+            return (
+                binary_cross_entropy(predicted.clamp(1e-6, 1 - 1e-6), targets, costs, reduction="sum")
+                / len(targets)
+                / 3
+            )
         return -((predicted + 1e-7).log() * targets).sum(1) @ weights / weights.sum()
 
     reconstruction = probabilities.new_zeros(())
-    if isinstance(network, MemimlClassifier | FineTunedClassifier):
+    if isinstance(network, ImitatingClassifier | FineTunedClassifier):
         # Line 8. ω's output rows are the support's class means, so its loss is measured on the queries.
         reconstruction = loss(network.omega.globally(state, queries.points), torch.ones_like(query_weights))
     if episode.kind == "multilabel":

@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memiml_core.types.examples import Kind
 from memiml_training.datasets.labelled import Task
@@ -20,6 +20,15 @@ class Episode:
     queries: Sample
     label_weights: dict[str, float]
     """How much each label's queries count in the loss."""
+    spare: list[list[str]] = field(default_factory=list)
+    """Each label's texts that are neither examples nor queries."""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    meanings: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The name that the model is given for a label, and its description if it is given one."""
+    pile: list[str] = field(default_factory=list)
+
+    def texts(self) -> list[str]:
+        return [*self.support, *self.queries, *self.pile, *(text for texts in self.meanings.values() for text in texts)]
 
 
 class TaskSet:
@@ -36,7 +45,7 @@ class TaskSet:
                 if len(label_texts) > source.shots[0]
             }
             if len(texts) >= 2:
-                self._tasks.append((Task(task.name, texts), task))
+                self._tasks.append((Task(task.name, texts, task.descriptions), task))
             for label, label_texts in task.texts.items() if source.multilabel else ():
                 for text in label_texts:
                     self._labels_of[task.name, text].add(label)
@@ -52,20 +61,24 @@ class TaskSet:
         """A support set of the source's shape, and about `queries` other texts, as many of each label."""
         source = self.source
         ((task, full_task),) = rng.choices(self._tasks, [len(task) for task in self.tasks])
-        ways = min(len(task.texts), _log_uniform(rng, *source.ways))
-        shots = _log_uniform(rng, *source.shots)
+        ways = min(len(task.texts), log_uniform(rng, *source.ways))
+        shots = log_uniform(rng, *source.shots)
         uneven = bool(source.uneven) and rng.random() < source.uneven
         labels = rng.sample(list(task.texts), ways)
         support: Sample = {}
         held_out: Sample = {}
         for label in labels:
-            label_shots = _log_uniform(rng, 1, 2 * shots) if uneven else shots
+            label_shots = log_uniform(rng, 1, 2 * shots) if uneven else shots
             drawn = rng.sample(task.texts[label], min(len(task.texts[label]), label_shots + -(-queries // ways)))
             cut = min(label_shots, len(drawn) - (queries > 0))
             support |= dict.fromkeys(drawn[:cut], (label,))
             held_out |= dict.fromkeys(drawn[cut:], (label,))
+        spare = [
+            [text for text in task.texts[label] if text not in support and text not in held_out] for label in labels
+        ]
         if source.multilabel:
-            return self._multilabel_episode(rng, task, labels, support, held_out)
+            support, held_out = self._with_all_labels(rng, task, labels, support, held_out)
+            return Episode("multilabel", support, held_out, {}, spare, task.descriptions)
         if source.broad:
             count = rng.randint(2, max(2, min(8, ways // 3)))
             merged: Sample = {label: (str(number % count),) for number, label in enumerate(labels)}
@@ -73,13 +86,12 @@ class TaskSet:
                 {text: merged[text_labels[0]] for text, text_labels in s.items()} for s in (support, held_out)
             )
         label_weights = {label: len(full_task.texts[label]) ** source.natural for label in labels}
-        return Episode(
-            "classification", support, {t: x for t, x in held_out.items() if t not in support}, label_weights
-        )
+        held_out = {text: text_labels for text, text_labels in held_out.items() if text not in support}
+        return Episode("classification", support, held_out, label_weights, spare, task.descriptions)
 
-    def _multilabel_episode(
+    def _with_all_labels(
         self, rng: random.Random, task: Task, labels: list[str], support: Sample, queries: Sample
-    ) -> Episode:
+    ) -> tuple[Sample, Sample]:
         """Gives each text all of its labels among `labels`, and adds random texts, which may have none of them."""
         texts_by_label = list(task.texts.values())
         taught = [
@@ -91,8 +103,8 @@ class TaskSet:
         queries = {
             text: tuple(self._labels_of[task.name, text].intersection(labels)) for text in asked if text not in support
         }
-        return Episode("multilabel", support, queries, {})
+        return support, queries
 
 
-def _log_uniform(rng: random.Random, low: int, high: int) -> int:
+def log_uniform(rng: random.Random, low: int, high: int) -> int:
     return min(high, int(low * ((high + 1) / low) ** rng.random()))

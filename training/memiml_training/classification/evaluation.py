@@ -1,81 +1,72 @@
 """The meta-test for classifiers, through `adapt` and `predict` as a caller would run them."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.predictions import LabelPrediction
 from memiml_training.classification.benchmarks import SINGLE_LABEL, banking
-from memiml_training.classification.measures import auroc, calibration_error, recalls
-from memiml_training.datasets import short_texts
-from memiml_training.datasets.labelled import BenchmarkTask, Row, Split
-from memiml_training.engine.progress import track
+from memiml_training.classification.measures import auroc
+from memiml_training.classification.targets import choosing, tags_and_aspects, unseen
+from memiml_training.classification.targets.scoring import aliases, answers, given, score_tasks
+from memiml_training.datasets import opinions, short_texts
+from memiml_training.datasets.labelled import Split
 from memiml_training.engine.stages import Figures
 
-BENCHMARKS = (*SINGLE_LABEL, "arsc-swapped", "out-of-scope", "goemotions")
+_UNSEEN = {f"unseen-{shots}shot": shots for shots in (0, 1, 5, 20)}
+BENCHMARKS = (*SINGLE_LABEL, *_UNSEEN, "umsab", "mams", "nlupp", "next", "arsc-swapped", "out-of-scope", "goemotions")
+_EXTRAS = ("names", "pile", *unseen.SPOILED_PILES)
 
 
 def evaluate_classifier(learner: ClassificationLearner, benchmark: str, data: Path, split: Split) -> Figures:
-    if benchmark in SINGLE_LABEL:
-        return score_tasks(learner, SINGLE_LABEL[benchmark](data, split))
-    special = {"arsc-swapped": _swapped, "out-of-scope": _out_of_scope, "goemotions": _multilabel}
-    if benchmark not in special:
-        raise InvalidInputError(f"Unknown benchmark {benchmark!r}. Choose from {', '.join(BENCHMARKS)}.")
-    return special[benchmark](learner, data, split)
-
-
-def answers(learner: ClassificationLearner, support: Sequence[Row], texts: Sequence[str]) -> list[LabelPrediction]:
-    # Some public supports hold a text twice, with two labels, so each row gets an id.
-    examples = [{"id": str(row), "text": text, "label": label} for row, (text, label) in enumerate(support)]
-    return learner.predict(learner.adapt(examples), texts)
-
-
-def score_tasks(learner: ClassificationLearner, tasks: Sequence[BenchmarkTask]) -> Figures:
-    """Accuracies are means over tasks, in percent. Calibration is over all of their answers together."""
-    accuracies, by_label, right = [], [], []
-    predictions: list[LabelPrediction] = []
-    for task in track(tasks, "tasks"):
-        task_predictions = answers(learner, task.support, [text for text, _ in task.queries])
-        truths = [label for _, label in task.queries]
-        right += [prediction.label == truth for prediction, truth in zip(task_predictions, truths, strict=True)]
-        accuracies.append(fmean(right[-len(task_predictions) :]))
-        by_label.append(recalls(truths, [prediction.label for prediction in task_predictions]))
-        predictions += task_predictions
-    figures = {
-        "accuracy": 100 * fmean(accuracies),
-        "balanced": 100 * fmean(fmean(recall.values()) for recall in by_label),
-        "ECE": calibration_error([prediction.confidence for prediction in predictions], right),
-        "abstains": 100 * fmean(prediction.abstain for prediction in predictions),
+    """Labels get meaningless names, and there is no pile, unless `+names` or `+pile` follows the benchmark's name."""
+    name, *extras = benchmark.split("+")
+    if name not in BENCHMARKS or not set(extras) <= set(_EXTRAS if name in _UNSEEN else _EXTRAS[:2]):
+        raise InvalidInputError(
+            f"Unknown benchmark {benchmark!r}. Choose from {', '.join(BENCHMARKS)}, with or without +names and +pile."
+        )
+    label = partial(answers, learner)
+    if name in SINGLE_LABEL:
+        return score_tasks(label, SINGLE_LABEL[name](data, split), extras)
+    if name in _UNSEEN:
+        return unseen.score_sets(label, _UNSEEN[name], extras, data, split)
+    if name == "umsab":
+        tasks = {language: SINGLE_LABEL[f"umsab-{language}"](data, split) for language in opinions.UMSAB_LANGUAGES}
+        return unseen.side_by_side({language: score_tasks(label, each, extras) for language, each in tasks.items()})
+    special = {
+        "mams": tags_and_aspects.mams,
+        "nlupp": tags_and_aspects.nlupp,
+        "next": choosing.chosen_against_random,
+        "arsc-swapped": _swapped,
+        "out-of-scope": _out_of_scope,
+        "goemotions": _multilabel,
     }
-    if all(recall.keys() == {"negative", "positive"} for recall in by_label):
-        figures |= {f"{label} recall": 100 * fmean(recall[label] for recall in by_label) for label in by_label[0]}
-    return figures
+    return special[name](learner, extras, data, split)
 
 
-def _swapped(learner: ClassificationLearner, data: Path, split: Split) -> Figures:
-    """A model that ignored its support would score 100 less its usual accuracy here."""
+def _swapped(learner: ClassificationLearner, extras: Collection[str], data: Path, split: Split) -> Figures:
+    """Every name misleads. A model that trusted names over examples would score 100 less its usual accuracy."""
     other = {"positive": "negative", "negative": "positive"}
     tasks = [
-        BenchmarkTask(
-            task.name,
-            *([(text, other[label]) for text, label in rows] for rows in (task.support, task.queries)),
+        replace(
+            task, support=[(t, other[x]) for t, x in task.support], queries=[(t, other[x]) for t, x in task.queries]
         )
         for task in SINGLE_LABEL["arsc"](data, split)
     ]
-    return score_tasks(learner, tasks)
+    return score_tasks(partial(answers, learner), tasks, ["names", *extras])
 
 
-def _out_of_scope(learner: ClassificationLearner, data: Path, split: Split) -> Figures:
+def _out_of_scope(learner: ClassificationLearner, extras: Collection[str], data: Path, split: Split) -> Figures:
     """CLINC150's out-of-scope requests against a 10-shot BANKING77 task's queries."""
     (task,) = banking(10, data, split)
     parts = ["test"] if split == "test" else ["train", "valid"]
     out_of_scope = [text for part in parts for text, _ in short_texts.intent_rows(data / "intents/CLINC150/oos" / part)]
-    inside, outside = (
-        answers(learner, task.support, texts) for texts in ([text for text, _ in task.queries], out_of_scope)
-    )
+    task = given(task, extras)
+    inside, outside = (answers(learner, task, texts) for texts in ([text for text, _ in task.queries], out_of_scope))
     return {
         "AUROC": auroc([p.familiarity for p in inside], [p.familiarity for p in outside]),
         "AUROC by confidence": auroc([p.confidence for p in inside], [p.confidence for p in outside]),
@@ -84,7 +75,7 @@ def _out_of_scope(learner: ClassificationLearner, data: Path, split: Split) -> F
     }
 
 
-def _multilabel(learner: ClassificationLearner, data: Path, split: Split) -> Figures:
+def _multilabel(learner: ClassificationLearner, extras: Collection[str], data: Path, split: Split) -> Figures:
     """GoEmotions from 20 comments an emotion. `neutral` comments are the ones that should get no label."""
     folder = data / "goemotions"
     pool, asked = (
@@ -95,7 +86,9 @@ def _multilabel(learner: ClassificationLearner, data: Path, split: Split) -> Fig
     names = sorted(set().union(*(labels for _, labels in pool)))
     support = {text: labels for name in names for text, labels in [row for row in pool if name in row[1]][:20]}
     support |= dict([row for row in pool if not row[1]][:100])
-    state = learner.adapt({"text": text, "labels": sorted(labels)} for text, labels in support.items())
+    called = aliases(names, extras)
+    state = learner.adapt({"text": text, "labels": [called[x] for x in labels]} for text, labels in support.items())
+    names, asked = list(called.values()), [(text, {called[x] for x in labels}) for text, labels in asked]
     predictions = learner.predict(state, [text for text, _ in asked])
     pairs = [(truth, set(p.labels or ())) for (_, truth), p in zip(asked, predictions, strict=True)]
 

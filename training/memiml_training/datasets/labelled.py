@@ -1,7 +1,7 @@
 """What every classification reader returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +20,8 @@ class Task:
 
     name: str
     texts: dict[str, list[str]]
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """What some of the labels mean."""
 
     @classmethod
     def from_rows(cls, name: str, rows: Iterable[Row]) -> "Task":
@@ -49,12 +51,14 @@ class BenchmarkTask:
     name: str
     support: list[Row]
     queries: list[Row]
+    pile: list[str] = field(default_factory=list)
+    """Unlabelled texts that the task is also given."""
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:
     """The non-blank lines of a data file."""
     try:
-        return [line for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+        return [line for line in path.read_text(encoding=encoding).split("\n") if line.strip()]
     except (OSError, UnicodeDecodeError) as error:
         raise InvalidInputError(
             f"Cannot read {path}: {error}. docs/training.md says where to get each data set."

@@ -7,7 +7,7 @@ from memiml_training.datasets.labelled import BenchmarkTask, Row, Splits, Task, 
 
 THRESHOLDS = ("t2", "t4", "t5")
 """A review is positive in task `tN` when it has at least N stars."""
-_LABELS = {"1": "positive", "-1": "negative"}
+_LABELS = {"1": "positive", "-1": "negative", "0": "negative"}
 
 
 def arsc_test_tasks(folder: Path, support: str = "train") -> list[BenchmarkTask]:
@@ -30,7 +30,9 @@ def read_arsc_levels(folder: Path, held_out: Collection[str]) -> Splits:
     """One task a domain, labelled by overlapping ranges of stars. Even the best model must often be unsure."""
     tasks = []
     for domain, by_threshold in _source_labels(folder).items():
-        rows = [(text, f"{name} {label}") for name, labels in by_threshold.items() for text, label in labels.items()]
+        rows = [
+            (text, f"{name[1]} {label[0]}") for name, labels in by_threshold.items() for text, label in labels.items()
+        ]
         tasks.append((domain, Task.from_rows(domain, rows)))
     return _split(tasks, held_out)
 
@@ -49,7 +51,7 @@ def read_fdu_mtl(folder: Path, held_out: Collection[str]) -> Splits:
     for domain in sorted({path.name.partition(".")[0] for path in folder.glob("*.task.train")}):
         lines = [line for part in ("train", "test") for line in read_lines(folder / f"{domain}.task.{part}")]
         fields = (line.partition("\t") for line in lines)
-        tasks.append((domain, Task.from_rows(domain, [(text, label) for label, _, text in fields])))
+        tasks.append((domain, Task.from_rows(domain, [(text, _LABELS[label]) for label, _, text in fields])))
     return _split(tasks, held_out)
 
 

@@ -1,5 +1,6 @@
-"""Intents (CLINC150, BANKING77), headlines (HuffPost), emotions (GoEmotions) and SST-5."""
+"""Intents (CLINC150, BANKING77), news (HuffPost, AG), emotions (GoEmotions), questions (TREC) and SST-5."""
 
+import csv
 import json
 import random
 from pathlib import Path
@@ -7,6 +8,21 @@ from pathlib import Path
 from memiml_training.datasets.labelled import Row, Splits, Task, read_lines
 
 HUFFPOST_CLASSES = {"train": range(20), "valid": range(20, 25), "test": range(25, 41)}
+_HUFFPOST_NAMES = (
+    "politics,wellness,entertainment,travel,style & beauty,parenting,healthy living,queer voices,food & drink,"
+    "business,comedy,sports,black voices,home & living,parents,the worldpost,weddings,women,impact,divorce,crime,"
+    "media,weird news,green,worldpost,religion,style,science,world news,taste,tech,money,arts,fifty,good news,"
+    "arts & culture,environment,college,latino voices,culture & arts,education"
+)
+"""The file numbers Misra's categories from the largest down."""
+_TREC_NAMES = {
+    "ABBR": "abbreviation",
+    "DESC": "description",
+    "ENTY": "entity",
+    "HUM": "human",
+    "LOC": "location",
+    "NUM": "number",
+}
 
 
 def intent_rows(folder: Path) -> list[Row]:
@@ -46,7 +62,8 @@ def read_intent_pairs(folder: Path) -> Splits:
 
 def huffpost_task(folder: Path, split: str) -> Task:
     records = map(json.loads, read_lines(folder / "huffpost.json"))
-    rows = [(r["raw"], str(r["label"])) for r in records if r["label"] in HUFFPOST_CLASSES[split]]
+    names = _HUFFPOST_NAMES.split(",")
+    rows = [(r["raw"], names[r["label"]]) for r in records if r["label"] in HUFFPOST_CLASSES[split]]
     return Task.from_rows("huffpost", [row for row in rows if row[0].strip()])
 
 
@@ -76,3 +93,15 @@ def read_goemotions(folder: Path, multilabel: bool) -> Splits:
 def sst5_rows(folder: Path, split: str) -> list[Row]:
     fields = (line.partition(" ") for line in read_lines(folder / f"stsa.fine.{split}"))
     return [(text, label) for label, _, text in fields]
+
+
+def trec_rows(folder: Path, split: str) -> list[Row]:
+    """Questions, labelled by the coarse kind of answer that they want."""
+    lines = read_lines(folder / ("TREC_10.en.label" if split == "test" else "train_5500.label"), "latin-1")
+    return [(text.strip(), _TREC_NAMES[kind.partition(":")[0]]) for kind, _, text in (x.partition(" ") for x in lines)]
+
+
+def ag_news_rows(folder: Path) -> list[Row]:
+    names = [name.strip() for name in read_lines(folder / "classes.txt")]
+    records = csv.reader(read_lines(folder / "test.csv"))
+    return [(f"{title}. {lead}".replace("\\", " "), names[int(number) - 1]) for number, title, lead in records]

@@ -42,6 +42,10 @@ class Source(Frozen):
         "huffpost",
         "goemotions",
         "goemotions_multilabel",
+        "vader",
+        "umsab",
+        "sgd",
+        "nlupp_hotels",
         "tasks",
         "multilabel_tasks",
     ]
@@ -69,7 +73,7 @@ class Source(Frozen):
 
     @property
     def multilabel(self) -> bool:
-        return self.format in ("intent_pairs", "goemotions_multilabel", "multilabel_tasks")
+        return self.format in ("intent_pairs", "goemotions_multilabel", "nlupp_hotels", "multilabel_tasks")
 
 
 class KeySchedule(Schedule):
@@ -83,7 +87,29 @@ class KeySchedule(Schedule):
     """The weight of the loss that holds embeddings near the pretrained ones."""
 
 
+class AspectSchedule(Schedule):
+    path: str = "mams"
+    """Relative to the data folder."""
+
+
+class Hints(Frozen):
+    """The shares of a guided model's episodes that come with label names, or with unlabelled texts."""
+
+    names: float = Field(default=0.6, ge=0, le=1)
+    wrong_names: float = Field(default=0.09, ge=0, le=1)
+    """Names that are changed round, or arbitrary. The remaining episodes have none."""
+    no_examples: float = Field(default=0.25, ge=0, le=1)
+    """Of the episodes with true names, those in which all or some labels have no example."""
+    pile: float = Field(default=0.55, ge=0, le=1)
+    pile_size: tuple[PositiveInt, PositiveInt] = (80, 320)
+    skewed: float = Field(default=0.4, ge=0, le=1)
+    """Of the piles, those with up to nine times as many texts of one label as of another."""
+    off_subject: float = Field(default=0.3, ge=0, le=1)
+    """Of the piles, those mixed with texts of another source."""
+
+
 class EpisodeSchedule(MetaSchedule):
+    hints: Hints = Hints()
     sources: tuple[Source, ...] = Field(min_length=1)
     queries: PositiveInt = 48
     validation_episodes: PositiveInt = 40
@@ -109,6 +135,8 @@ class ClassifierRecipe(_Recipe):
     """Stage one, or the bundle whose key network to take."""
     supervised: Schedule | None = None
     """DMIN's first stage."""
+    aspects: AspectSchedule | None = None
+    """Without it, a guided model finds an aspect's clauses by their cosines alone."""
     meta: EpisodeSchedule
 
 

@@ -73,6 +73,10 @@ class Run:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             yield
 
+    def cache_folder(self, name: str) -> Path:
+        """A place for what depends on this lineage alone."""
+        return self.folder / f"{name}-{self._lineage}"
+
     def cached(self, inputs: object, compute: Callable[[], Tensor]) -> Tensor:
         """A frozen network's activations for some inputs, computed once for this lineage."""
         return self.cached_columns(inputs, lambda: {"activations": compute()})["activations"]

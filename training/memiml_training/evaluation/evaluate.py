@@ -16,7 +16,7 @@ from memiml_training.classification.evaluation import evaluate_classifier
 from memiml_training.datasets.labelled import Split
 from memiml_training.engine.progress import console
 from memiml_training.engine.stages import Figures, Run
-from memiml_training.evaluation.key_memo import remembered_keys
+from memiml_training.engine.state_memo import remembered_states
 from memiml_training.evaluation.replies.judge import JUDGE, Judge
 from memiml_training.evaluation.replies.meta_test import CONDITIONS, DATA_SETS, MetaTest, turns_of
 
@@ -39,9 +39,9 @@ class Evaluation:
         if isinstance(learner, DialogueLearner):
             return self._of_generator(learner)
         assert isinstance(learner, ClassificationLearner)
-        name = f"keys-{bundle.manifest.sha256['keys'][:12]}{'-untrained' * ('keys' in self.untrained)}"
-        path = self.cache / f"{name}-{learner.keys.form}.safetensors" if self.cache else None
-        with remembered_keys(learner.keys, path):
+        name = f"states-{bundle.manifest.sha256['keys'][:12]}{'-untrained' * ('keys' in self.untrained)}"
+        path = self.cache / f"{name}-{learner.keys.form}" if self.cache else None
+        with remembered_states(learner.keys, path):
             return {
                 name: evaluate_classifier(learner, name, self.data, self.split) for name in self.benchmarks or ["arsc"]
             }

@@ -5,23 +5,25 @@ import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
 import torch
 
+from memiml_core.classification.guidance.names import name_in_words
 from memiml_core.classification.model.network import LabellerNetwork
 from memiml_core.models import build_network, parts_of
 from memiml_core.runtime.bundle import Bundle
 from memiml_core.types.config import DminConfig, Frozen
 from memiml_core.types.errors import InvalidInputError
-from memiml_training.classification.benchmarks import EPISODIC, SINGLE_LABEL, draw_support
+from memiml_training.classification.benchmarks import SINGLE_LABEL
 from memiml_training.classification.episode_loss import run_episode
 from memiml_training.classification.episodes import Episode
+from memiml_training.classification.targets.sets import named_set
 from memiml_training.classification.trainer import ClassifierTrainer
 from memiml_training.datasets.labelled import BenchmarkTask
-from memiml_training.datasets.reviews import arsc_test_tasks
 from memiml_training.engine.recipe import ClassifierRecipe, Recipe
 from memiml_training.engine.stages import Figures, Run
 from memiml_training.engine.tables import markdown_table
@@ -30,9 +32,9 @@ from memiml_training.evaluation.ablation.variants import DMIN_VARIANTS, MEMIML_V
 
 C = TypeVar("C", bound=Frozen)
 
-STORE_RATIOS = (0.2, 0.5, 0.8, 1.0)
-NEIGHBOURS = (1, 5, 10, 20, 50)
-_QUERIES = 3000
+STORE_RATIOS = (0.2, 0.5)
+NEIGHBOURS = (1, 50)
+_QUERIES = 2000
 """About how many of a benchmark's queries a study uses."""
 
 
@@ -42,9 +44,9 @@ class Study:
         self.keys = build_network(recipe.model, recipe.seed).keys
         run.place(self.keys)
         self.trainer = ClassifierTrainer(run, self.keys, recipe, data)
-        self.benchmarks = {name: _episodes(tasks) for name, tasks in _benchmark_tasks(recipe, data).items()}
+        self.benchmarks = _benchmarks(data)
         for episodes in self.benchmarks.values():
-            self.trainer.keys.add(text for episode in episodes for text in (*episode.support, *episode.queries))
+            self.trainer.keys.add(text for episode in episodes for text in episode.texts())
         self.results: dict[str, list[Figures]] = defaultdict(list)
         self.gaps: dict[str, list[list[Figures]]] = defaultdict(list)
 
@@ -56,22 +58,26 @@ class Study:
         network.to(self.run.device)
         if variant.trained:
             run = self.run.fork(seed)
-            self.trainer.meta_train(
-                run, network, lambda: self._update_gap(network) if name in ("MemIML", "MAML") else {}
-            )
+            plotted = name in ("MemIML", "MAML")
+            self.trainer.meta_stage(run, network, lambda: self._update_gap(network) if plotted else {})
             self.gaps[name].append(run.history["meta"])
         return network
 
     @torch.no_grad()
     def measure(
-        self, name: str, network: LabellerNetwork, settings: Mapping[str, Any], ratio: float | None = None
+        self,
+        name: str,
+        network: LabellerNetwork,
+        settings: Mapping[str, Any],
+        ratio: float | None = None,
+        withheld: Mapping[str, Any] | None = None,
     ) -> None:
-        """Adds a row: each benchmark's accuracy with some settings changed after training."""
+        """Adds a row: each benchmark's accuracy with some settings, or some fields of its episodes, changed."""
 
         def accuracy(episode: Episode) -> float:
             capacity = {"memory.capacity": round(ratio * len(episode.support))} if ratio else {}
             variant = with_settings(network, {**settings, **capacity})
-            return 100 * run_episode(variant, self.trainer.keys, episode).accuracy
+            return 100 * run_episode(variant, self.trainer.keys, replace(episode, **withheld or {})).accuracy
 
         figures = {benchmark: fmean(map(accuracy, episodes)) for benchmark, episodes in self.benchmarks.items()}
         self.results[name].append(figures | {"mean": fmean(figures.values())})
@@ -80,14 +86,14 @@ class Study:
         """Figure 2: the queries' loss with the initial head alone, and with the adapted model."""
         corpus = self.trainer.corpus
         splits = {
-            "training": [corpus.episode(random.Random(number), 32) for number in range(60)],
-            "held-out": [episode for episodes in corpus.validation_episodes(6).values() for episode in episodes],
+            "training": [corpus.episode(random.Random(number), 32) for number in range(24)],
+            "held-out": [episode for episodes in corpus.validation_episodes(2).values() for episode in episodes],
         }
         figures = {}
         for moment, settings in {"before": {"inner_loop.steps": 0, "beta": 1}, "after": {}}.items():
             variant = with_settings(network, settings)
             for split, episodes in splits.items():
-                if episodes:
+                if episodes := [episode for episode in episodes if episode.kind in network.kinds]:
                     losses = [run_episode(variant, self.trainer.keys, episode).loss.item() for episode in episodes]
                     figures[f"{split} {moment}"] = fmean(losses)
         return figures
@@ -100,13 +106,18 @@ def run_study(recipe: Recipe, data: Path, output: Path, run: Run, seeds: int, st
     steps = steps or recipe.meta.steps
     recipe = _changed(
         recipe,
-        {"meta.steps": steps, "meta.validate_every": max(1, steps // 5), "meta.checkpoint_every": steps},
+        {"meta.steps": steps, "meta.validate_every": max(1, steps // 4), "meta.checkpoint_every": steps},
     )
     study, is_dmin = Study(recipe, data, run), isinstance(recipe.model, DminConfig)
+    variants = DMIN_VARIANTS if is_dmin else MEMIML_VARIANTS
     for seed in range(seeds):
-        for name, variant in (DMIN_VARIANTS if is_dmin else MEMIML_VARIANTS).items():
+        for name, variant in variants.items():
             network = study.train(name, variant, seed)
             study.measure(name, network, {})
+            if variant is next(iter(variants.values())):
+                study.measure("No names", network, {}, withheld={"meanings": {}})
+                study.measure("No pile", network, {}, withheld={"pile": []})
+                study.measure("No names, no pile", network, {}, withheld={"meanings": {}, "pile": []})
             if name == "MemIML":
                 study.measure("MemIML with β = 1 at test time", network, {"beta": 1})
                 for ratio in STORE_RATIOS:
@@ -124,25 +135,24 @@ def run_study(recipe: Recipe, data: Path, output: Path, run: Run, seeds: int, st
     return table
 
 
-def _benchmark_tasks(recipe: ClassifierRecipe, data: Path) -> dict[str, list[BenchmarkTask]]:
-    if isinstance(recipe.model, DminConfig):
-        return {name: load(data, "test") for name, load in EPISODIC.items()}
-    names = ("arsc", "banking77-5shot", "banking77-10shot", "banking77-broad", "huffpost-10way-5shot")
-    # With ARSC's ten examples every query reads the whole memory, so it is also run with a hundred.
-    larger = [
-        replace(task, support=draw_support(task.support, 50, 0)) for task in arsc_test_tasks(data / "arsc", "dev")
-    ]
-    return {"arsc-50shot": larger} | {name: SINGLE_LABEL[name](data, "test")[:60] for name in names}
+def _benchmarks(data: Path) -> dict[str, list[Episode]]:
+    """Only those that say so have names and a pile."""
+    plain = ("arsc", "banking77-10shot", "banking77-broad", "huffpost-10way-5shot")
+    benchmarks = {name: _episodes(SINGLE_LABEL[name](data, "test")[:40], hinted=False) for name in plain}
+    for name, shots in product(("banking77", "huffpost"), (1, 5)):
+        draws = [named_set(name, data, "test").draw(shots, seed) for seed in range(2)]
+        benchmarks[f"{name}-{shots}shot+names+pile"] = _episodes(draws, hinted=True)
+    return benchmarks
 
 
-def _episodes(tasks: Sequence[BenchmarkTask]) -> list[Episode]:
+def _episodes(tasks: Sequence[BenchmarkTask], hinted: bool) -> list[Episode]:
     episodes = []
     for task in tasks:
         queries = random.Random(0).sample(task.queries, min(len(task.queries), max(50, _QUERIES // len(tasks))))
         support, asked = ({text: (label,) for text, label in rows} for rows in (task.support, queries))
-        episodes.append(
-            Episode("classification", dict(support), {t: x for t, x in asked.items() if t not in support}, {})
-        )
+        episode = Episode("classification", dict(support), {t: x for t, x in asked.items() if t not in support}, {})
+        names = {label: (name_in_words(label),) for _, label in task.support}
+        episodes.append(replace(episode, meanings=dict(names), pile=task.pile) if hinted else episode)
     return episodes
 
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
 
 from memiml_core.classification.fitting.label_values import LabelPredictor
 from memiml_core.classification.fitting.support import class_means
 from memiml_core.classification.model.memiml import MemimlClassifier
 from memiml_core.classification.model.network import Adapted, LabellerNetwork, ProjectedSupport, Queries
+from memiml_core.method.inner_loop import descend
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.memory import Neighbours
 from memiml_core.runtime.state import TaskState
@@ -34,6 +35,39 @@ class EmbeddingPrototypes(Prototypes):
 
     def _key_scales(self, keys: Tensor, targets: Tensor, multilabel: bool) -> Tensor:
         return (torch.arange(self.keys.size) < self.keys.width).to(keys)
+
+
+class Maml(LabellerNetwork):
+    """MAML (Finn et al. 2017): θ is where a two-layer network starts, and the inner loop adapts all of its weights.
+
+    Every label's output row starts from one shared vector, as in Ye and Chao 2022, since tasks differ in their labels.
+    """
+
+    def __init__(self, config: ClassifierConfig, keys: KeyNetwork) -> None:
+        super().__init__(config, keys)
+        size = keys.size
+        starts = {"hidden": torch.eye(size), "row": torch.zeros(size), "log_rates": torch.tensor([-3.0, 1.0])}
+        self.theta = nn.ParameterDict(starts)
+
+    def _adapt(self, task: ProjectedSupport, second_order: bool) -> Steps[Adapted]:
+        points, targets = task.points[task.rows], task.support.targets[task.rows]
+        start = torch.cat([self.theta["hidden"], self.theta["row"].expand(targets.shape[1], -1)])
+        rates = self.theta["log_rates"].exp().repeat_interleave(torch.tensor([self.keys.size, targets.shape[1]]))
+        weights = yield from descend(
+            lambda weights: cross_entropy(self._logits(weights, points), targets / targets.sum(0), reduction="sum"),
+            start,
+            rates[:, None],
+            self.config.inner_loop.steps,
+            second_order,
+        )
+        return Adapted({"theta": weights})
+
+    def score(self, state: TaskState, queries: Queries) -> Tensor:
+        return self._logits(state.weights["theta"], queries.points).softmax(1)
+
+    def _logits(self, weights: Tensor, points: Tensor) -> Tensor:
+        size = self.keys.size
+        return normalize((size**0.5 * points @ weights[:size].T).tanh()) @ weights[size:].T
 
 
 class RandomNeighbours(MemimlClassifier):
@@ -76,15 +110,15 @@ _PROTOTYPES = {
 MEMIML_VARIANTS = {
     "MemIML": Variant(),
     **_PROTOTYPES,
-    "Fine-tuning the head, no meta-training": Variant({"beta": 1}, trained=False),
-    "MAML": Variant({"beta": 1}),
+    "No meta-training": Variant(trained=False),
+    "MAML": Variant({"guided": False, "whitening": False}, Maml),
+    "No memory imitation": Variant({"beta": 1}),
     "No similarity search": Variant(network=RandomNeighbours),
     "No value predictor": Variant(network=NoValuePredictor),
     "No local adaptation": Variant({"imitation.steps": 0}),
 }
 DMIN_VARIANTS = {
     "DMIN, 3 iterations": Variant({"iterations": 3}),
-    "DMIN, 2 iterations": Variant({"iterations": 2}),
     "DMIN, 1 iteration": Variant({"iterations": 1}),
     "No DMM": Variant({"dynamic_memory": False}),
     "No QIM": Variant({"query_induction": False}),

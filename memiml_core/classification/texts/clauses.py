@@ -1,0 +1,30 @@
+"""Cuts a text into clauses, since one text can raise several topics or judge several aspects."""
+
+import re
+
+_CONTRASTS = "but|although|though|however|while|yet|except|despite|whereas|aber|obwohl|mais|pero|aunque|ma|però|mas"
+_CONTRAST = re.compile(rf"(?:{_CONTRASTS})\s", re.IGNORECASE)
+_BOUNDARY = re.compile(
+    rf"(?<=[.!?;,:)،])\s+|(?<=[。！？；，、])|\n|\s-+\s|--|—|\s(?=\(|(?:{_CONTRASTS}|and|plus|und|et)\s)", re.IGNORECASE
+)
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{3}")
+"""Thai, Japanese and Chinese, which put no spaces between words."""
+MOST_CHARACTERS = 6000
+
+
+def clauses_of(text: str, most: int = 24) -> list[str]:
+    """A lone word joins its neighbour, unless it is set against it. Past the `most`, clauses are joined into runs."""
+    clauses = [""]
+    for part in filter(None, map(str.strip, _BOUNDARY.split(text[:MOST_CHARACTERS]))):
+        if _stands_alone(clauses[-1]) or (clauses[-1] and _CONTRAST.match(part)):
+            clauses.append(part)
+        else:
+            clauses[-1] = f"{clauses[-1]} {part}".lstrip()
+    if len(clauses) > 1 and not _stands_alone(clauses[-1]):
+        clauses[-2:] = [" ".join(clauses[-2:])]
+    size = -(-len(clauses) // most)
+    return [" ".join(clauses[start : start + size]) for start in range(0, len(clauses), size)]
+
+
+def _stands_alone(clause: str) -> bool:
+    return len(clause.split()) > 1 or bool(_UNSPACED.search(clause))

@@ -1,0 +1,1 @@
+"""The stages that come before meta-training."""
