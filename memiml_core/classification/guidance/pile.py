@@ -18,7 +18,7 @@ _SHARPNESS = 25.0
 _EVENING = 0.5
 """How far a label that draws many texts is held back, so that it does not swallow its neighbours."""
 _LEAST_WEIGHT, _MOST_WEIGHT = 12.0, 50.0
-"""How many examples of a label a large pile can count for. Meta-training's piles are small, and would set it too low."""
+"""How many examples of a label a large pile can count for. Training's piles are small, and would set it lower."""
 
 
 def pile_budget(labels: int) -> int:
