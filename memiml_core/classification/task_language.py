@@ -1,5 +1,7 @@
 """Whether a task needs the multilingual model. It depends on the task's examples alone, and on no model."""
 
+from collections.abc import Sequence
+
 from memiml_core.classification.language_check import english_probability
 from memiml_core.types.examples import Declaration, Example
 
@@ -22,3 +24,8 @@ def is_foreign(example: Example) -> bool:
 def needs_multilingual(foreign: int, texts: int) -> bool:
     """A single stray text moves no task, unless it is half of all that there is."""
     return foreign >= _FOREIGN_SHARE * texts and (foreign > 1 or 0 < texts <= 2 * foreign)
+
+
+def shipped_model_for(examples: Sequence[Example]) -> str:
+    texts = sum(not isinstance(example, Declaration) for example in examples) or len(examples)
+    return MULTILINGUAL if needs_multilingual(sum(map(is_foreign, examples)), texts) else "classifier"

@@ -24,7 +24,7 @@ from memiml_core.tables.frames import Predictions, examples_of, in_place, querie
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
 from memiml_core.types.examples import Example, Kind, Message, Messages, Text, describe_errors
 from memiml_core.types.predictions import Evidence, Options
-from memiml_core.types.steps import Steps, call, gather, run
+from memiml_core.types.steps import Steps, call, gather, in_batches, run
 from memiml_core.types.support_sets import kind_of, support_set
 
 P = TypeVar("P")
@@ -89,10 +89,18 @@ class Learner(ABC, Generic[P]):
 
     def learn(self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]) -> Steps[TaskState]:
         """Writes the memory and runs the inner loop. `in_order` replaces the given order."""
+        return (yield from self.extend_and_learn(kind, examples, features))[0]
+
+    def extend_and_learn(
+        self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]
+    ) -> Steps[tuple[TaskState, dict[int, Features]]]:
+        """`learn`, also giving what `extend` made, for a caller that stores features."""
         if not examples:
-            return TaskState(kind)
+            return TaskState(kind), {}
+        fuller = yield from self.extend(examples, features)
         order = in_order(examples)
-        return (yield from self._learn(kind, [examples[i] for i in order], [features[i] for i in order]))
+        state = yield from self._learn(kind, [examples[i] for i in order], [fuller.get(i, features[i]) for i in order])
+        return state, fuller
 
     def encode_all(self, examples: Sequence[Example]) -> Steps[list[Features]]:
         return gather(map(self.encode, examples), _EXAMPLES_AT_ONCE, _CALL_TOKENS)
@@ -116,14 +124,14 @@ class Learner(ABC, Generic[P]):
         """Keys for query texts, in calls that a scheduler can merge with other requests'."""
         order = sorted(range(len(inputs)), key=lambda row: len(inputs[row]))
         keys: list[Tensor] = []
-        for batch in in_batches([inputs[row] for row in order]):
+        for batch in in_batches((inputs[row] for row in order), len, _CALL_TOKENS):
             keys += yield from call(self.keys.rows, batch, sum(map(len, batch)))
         return torch.stack([key for _, key in sorted(zip(order, keys, strict=True), key=itemgetter(0))])
 
     def _support_states(self, inputs: Sequence[Tokens]) -> Steps[list[Tensor]]:
         """Token states for one example's texts. They share a batch with others only where that changes nothing."""
         states: list[Tensor] = []
-        for batch in in_batches(inputs):
+        for batch in in_batches(inputs, len, _CALL_TOKENS):
             if self.keys.exported:
                 states += yield from call(self.keys.states, batch, sum(map(len, batch)))
             else:
@@ -159,19 +167,6 @@ def _explained() -> Iterator[None]:
         yield
     except ValidationError as error:
         raise InvalidInputError(describe_errors(error.errors())) from None
-
-
-def in_batches(inputs: Sequence[Tokens]) -> list[list[Tokens]]:
-    """Runs of inputs that each take a short while to encode."""
-    batches: list[list[Tokens]] = []
-    room = 0
-    for tokens in inputs:
-        if len(tokens) > room:
-            batches.append([])
-            room = _CALL_TOKENS
-        batches[-1].append(tokens)
-        room -= len(tokens)
-    return batches
 
 
 def evidence(state: TaskState, memory: Memory, reading: Neighbours) -> list[list[Evidence]]:

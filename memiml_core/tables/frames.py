@@ -72,6 +72,19 @@ def examples_of(examples: Any, labels: Any = None) -> list[Any]:
     return [_with_plain_values(example) if isinstance(example, Mapping) else example for example in examples]
 
 
+def declarations_of(labels: Mapping[Any, str] | Iterable[Any]) -> list[dict[str, Any]]:
+    """From labels with their descriptions, or from their names alone."""
+    if isinstance(labels, str):
+        raise InvalidInputError("labels: give a list, or a dict of descriptions.")
+    pairs = labels.items() if hasattr(labels, "items") else ((label, "") for label in labels)
+    return [{"label": as_text(plain(label)), "description": as_text(plain(text))} for label, text in pairs]
+
+
+def pile_of(texts: Any) -> list[dict[str, Any]]:
+    """Unlabelled examples, from what `queries_of` takes. Missing and blank texts are left out."""
+    return [{"unlabelled": text} for text in queries_of(texts) if as_text(text)]
+
+
 def _columns(frame: Any) -> dict[str, list[Any]]:
     if len(set(names := list(map(str, frame.columns)))) < len(names):
         raise InvalidInputError("Two of the frame's columns have one name.")

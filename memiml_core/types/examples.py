@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from operator import not_
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -111,6 +112,11 @@ class _Judged(_Example):
     text: Text
     aspect: Label | None = Field(
         default=None, exclude_if=lambda aspect: aspect is None, description="What in the text the answer concerns."
+    )
+    picked_for_review: bool = Field(
+        default=False,
+        exclude_if=not_,
+        description="Picked for being hard, so reports do not take it as typical.",
     )
 
     def content(self) -> object:

@@ -4,7 +4,7 @@ A job yields a `Call` wherever it needs a forward pass, and is sent the results.
 merge its calls with other jobs', or pause it in between. Yielding `None` only offers a pause.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -108,6 +108,20 @@ def run(job: Steps[T], around_calls: Callable[[], AbstractContextManager[object]
             return value
         with around_calls():
             results = wanted and wanted.function(wanted.items)
+
+
+def in_batches(items: Iterable[T], size: Callable[[T], int], room: int, most: int | None = None) -> Iterator[list[T]]:
+    """Runs of at most `most` items whose sizes add up to at most `room`. A larger item is a run by itself."""
+    batch, left = list[T](), room
+    for item in items:
+        needed = size(item)
+        if batch and (needed > left or len(batch) == most):
+            yield batch
+            batch, left = [], room
+        batch.append(item)
+        left -= needed
+    if batch:
+        yield batch
 
 
 def collect(items: Iterable[T]) -> Steps[list[T]]:

@@ -19,7 +19,7 @@ def client(shared_api):
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr(client_module, "time", type("Clock", (), {"sleep": taken.append}))
+    monkeypatch.setattr(client_module.connection, "time", type("Clock", (), {"sleep": taken.append}))
     return taken
 
 

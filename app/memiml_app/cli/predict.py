@@ -9,10 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-from memiml_app.cli.sending import batches
+from memiml_app import limits
 from memiml_app.cli.terminal import (
+    BATCH_BYTES,
     AsJson,
+    AspectColumn,
     Encoding,
+    Header,
     Key,
     Sheet,
     Task,
@@ -33,11 +36,13 @@ from memiml_app.files.sources import Source
 from memiml_app.http.schemas import PredictResponse
 from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction
+from memiml_core.types.steps import in_batches
+
+_RANKED_LENGTH = 5000
 
 Candidates = Annotated[
     list[str] | None, typer.Option("--candidate", metavar="TEXT", help="A reply to rank. Repeatable.")
 ]
-Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")]
 
 
 def predict(
@@ -45,13 +50,15 @@ def predict(
     texts: Annotated[list[str] | None, typer.Argument(help="Texts to label or reply to.", metavar="[TEXT]...")] = None,
     source: Annotated[Path | None, typer.Option("--input", "-i", help="A file of texts instead.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The input, with the answers added.")] = None,
-    review: Annotated[Path | None, typer.Option(help="Also write the least certain rows here, to correct.")] = None,
+    review: Annotated[Path | None, typer.Option(help="Also write the rows most worth correcting here.")] = None,
     review_rows: Annotated[int, typer.Option(min=1, help="How many.")] = 30,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files even if edited.")] = False,
     scores: Annotated[bool, typer.Option("--scores", help="Also give each label's score.")] = False,
     suggestions: Annotated[int, typer.Option("--suggestions", "-n", min=1, help="Distinct replies to a text.")] = 1,
     candidates: Candidates = None,
     evidence: Annotated[bool, typer.Option("--evidence", help="Show the memories behind each text's answer.")] = False,
+    aspect: Annotated[str | None, typer.Option(help="Judge the texts on this aspect.")] = None,
+    aspect_column: AspectColumn = None,
     text_column: TextColumn = None,
     header: Header = None,
     sheet: Sheet = None,
@@ -66,16 +73,17 @@ def predict(
             raise InvalidInputError("Give either some texts, or --input FILE and --output FILE.")
         ask = partial(_ask, client, task, candidates)
         if not (source and output):
-            answer = ask(texts or (), n=suggestions, evidence=evidence)
+            answer = ask(texts or (), n=suggestions, evidence=evidence, aspect=aspect)
             return show_json(answer) if as_json else show_predictions(texts or (), answer.predictions, scores)
-        (destinations := Destinations(output, review, review_rows, overwrite)).check(source)
-        how = ReadOptions(text_column=text_column, header=header, sheet=sheet, encoding=encoding)
-        file, info = FileToLabel(Source.at(source), how), client.task(task)
-        if (is_dialogue := info.kind == "dialogue") and (review or scores):
-            raise InvalidInputError("--review and --scores are for labels, and this is a dialogue task.")
-        predictions = _predictions(
-            file, ask if scores or is_dialogue else partial(ask, top_k=1), 16 if is_dialogue else 256
+        choose = partial(_worth_labelling, client, task) if review else None
+        (destinations := Destinations(output, review, review_rows, overwrite, choose)).check(source)
+        how = ReadOptions(
+            text_column=text_column, aspect_column=aspect_column, header=header, sheet=sheet, encoding=encoding
         )
+        file, info = FileToLabel(Source.at(source), how, aspect), client.task(task)
+        if (is_dialogue := info.kind == "dialogue") and (review or scores or aspect or aspect_column):
+            raise InvalidInputError("--review, --scores and aspects are for labels, and this is a dialogue task.")
+        predictions = _predictions(file, ask if scores or is_dialogue else partial(ask, top_k=1), is_dialogue)
         summary = file.write(predictions, info.kind, destinations, sorted(info.labels) if scores else ())
     for message in dict.fromkeys(file.notes):
         note(message)
@@ -101,21 +109,31 @@ def _ask(
     return answers[-1].model_copy(update={"predictions": [answer.predictions[0] for answer in answers]})
 
 
+def _worth_labelling(client: Client, task: str, texts: Sequence[str], wanted: int) -> list[int]:
+    """The service ranks as many as it will in one request. If more are wanted, they follow unranked."""
+    sent = [text[:_RANKED_LENGTH] for text in texts[: limits.TEXTS_PER_REQUEST]]
+    ranked = dict.fromkeys(int(each.id) for each in client.next(task, min(wanted, limits.SUGGESTIONS), texts=sent))
+    return list(ranked | dict.fromkeys(range(len(texts)) if wanted > limits.SUGGESTIONS else ()))[:wanted]
+
+
 def _predictions(
-    file: FileToLabel, ask: Callable[[Sequence[str]], PredictResponse], batch_size: int
+    file: FileToLabel, ask: Callable[..., PredictResponse], is_dialogue: bool
 ) -> Iterator[tuple[Answered, Prediction | None]]:
     """Two requests are in flight, so that the service need not wait for the file."""
 
     def answer(rows: Sequence[tuple[Answered, str]]) -> list[tuple[Answered, Prediction | None]]:
-        texts = list(dict.fromkeys(text for _, text in rows if text))  # A row with no text gets no answer.
-        answers: Sequence[Prediction] = ask(texts).predictions if texts else ()
-        by_text = dict(zip(texts, answers, strict=True))
-        return [(row, by_text.get(text)) for row, text in rows]
+        queries = [(None if is_dialogue else file.aspect_of(answered.row), text) for answered, text in rows]
+        answers: dict[tuple[str | None, str], Prediction] = {}
+        for aspect in dict.fromkeys(aspect for aspect, text in queries if text):  # A row with no text gets no answer.
+            asked = list(dict.fromkeys(query for query in queries if query[0] == aspect and query[1]))
+            found: Sequence[Prediction] = ask([text for _, text in asked], aspect=aspect).predictions
+            answers |= zip(asked, found, strict=True)
+        return [(answered, answers.get(query)) for (answered, _), query in zip(rows, queries, strict=True)]
 
     pending: deque[Future[list[tuple[Answered, Prediction | None]]]] = deque()
     with ThreadPoolExecutor(2) as pool, progress() as bars:
         bar = bars.add_task("Predicting", total=file.total)
-        for batch in batches(file.texts(), batch_size, lambda row: len(row[1])):
+        for batch in in_batches(file.texts(), lambda row: len(row[1]), BATCH_BYTES, 16 if is_dialogue else 256):
             pending.append(pool.submit(answer, batch))
             if len(pending) == 2:
                 yield from (done := pending.popleft().result())
@@ -132,9 +150,7 @@ def show_predictions(texts: Sequence[str], predictions: Sequence[Prediction], sc
             (text, _labels(p), f"{p.confidence:.0%}", "yes" * p.abstain, *(f"{p.scores[x]:.0%}" for x in scored))
             for text, p in labelled
         )
-        # A heading would be read as markup, so a label goes in a row.
-        headings = [("", "", "", "", *scored)] * bool(scored)
-        show_table(["text", "label", "confidence", "abstain", *["score"] * len(scored)], [*headings, *rows])
+        show_table(["text", "label", "confidence", "abstain", *scored], rows)
     for prediction in predictions:
         if isinstance(prediction, ReplyPrediction):
             say("\n".join(prediction.replies or [prediction.reply]))

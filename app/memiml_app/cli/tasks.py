@@ -5,22 +5,32 @@ from typing import Annotated
 
 import typer
 
-from memiml_app.cli.terminal import AsJson, Key, Task, Url, connected, fail, say, show_json, show_table
+from memiml_app import limits
+from memiml_app.cli.report import report
+from memiml_app.cli.terminal import AsJson, Key, Task, Url, connected, fail, note, say, show_json, show_table
 from memiml_app.client import DEFAULT_URL
-from memiml_core.types.examples import Dialogue, Example
+from memiml_core.types.examples import Declaration, Dialogue, Example, Unlabelled
+
+Containing = Annotated[str, typer.Option("--containing", "-q", help="Only those with this text, in any case.")]
 
 app = typer.Typer(help="List the tasks, or inspect or erase one.")
 
 
 @app.callback(invoke_without_command=True)
-def list_tasks(context: typer.Context, url: Url = DEFAULT_URL, api_key: Key = None, as_json: AsJson = False) -> None:
+def list_tasks(
+    context: typer.Context,
+    containing: Containing = "",
+    url: Url = DEFAULT_URL,
+    api_key: Key = None,
+    as_json: AsJson = False,
+) -> None:
     if command := context.invoked_subcommand:
         # Ignoring `--url X` before `erase` would erase on another service.
         if any(getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE" for name in context.params):
             fail(f"Put the options after `{command}`.")
         return
     with connected(url, api_key) as client:
-        tasks = list(client.tasks())
+        tasks = list(client.tasks(containing))
     if as_json:
         show_json({"tasks": tasks})
     else:
@@ -29,15 +39,22 @@ def list_tasks(context: typer.Context, url: Url = DEFAULT_URL, api_key: Key = No
 
 
 @app.command()
-def show(task: Task, url: Url = DEFAULT_URL, api_key: Key = None, as_json: AsJson = False) -> None:
+def show(
+    task: Task,
+    containing: Containing = "",
+    label: Annotated[str | None, typer.Option(help="Only the examples with this label.")] = None,
+    url: Url = DEFAULT_URL,
+    api_key: Key = None,
+    as_json: AsJson = False,
+) -> None:
     """Everything that a task has been taught."""
     with connected(url, api_key) as client:
-        info, examples = client.task(task), list(client.examples(task))
+        info, examples = client.task(task), list(client.examples(task, containing, label))
     if as_json:
         return show_json(dict(info) | {"examples": examples})
     say(f"{task}: a {info.kind} task on the model {info.model!r}, with {info.total:,} examples.")
-    rows = ((example.id, _text(example), "; ".join(example.label_set)) for example in examples)
-    return show_table(["example", "text", "label" * bool(info.labels)], rows)
+    rows = ((example.id, shown_text(example), shown_labels(example)) for example in examples)
+    return show_table(["example", "text", "label" * (info.kind != "dialogue")], rows)
 
 
 @app.command()
@@ -59,22 +76,26 @@ def search(
     )
 
 
-@app.command()
-def report(task: Task, url: Url = DEFAULT_URL, api_key: Key = None, as_json: AsJson = False) -> None:
-    """Cross-validated accuracy, confusions, and examples that look mislabelled."""
+@app.command("next")
+def next_to_label(
+    task: Task,
+    limit: Annotated[int, typer.Option(min=1, max=limits.SUGGESTIONS)] = 10,
+    url: Url = DEFAULT_URL,
+    api_key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """The unlabelled texts that are most worth labelling, with the present guess."""
     with connected(url, api_key) as client:
-        found = client.report(task)
+        found = client.next(task, limit)
     if as_json:
-        show_json(found)
-        return
-    say(f"{found.accuracy:.1%} of {found.evaluated:,} examples got their own label when left out.")
-    figures = ((label, f.examples, _share(f.accuracy), _share(f.precision)) for label, f in found.labels.items())
-    show_table(["label", "examples", "recall", "precision"], figures)
-    if found.confusions:
-        show_table(["label", "taken for", "times"], ((c.label, c.predicted, c.count) for c in found.confusions))
-    if found.mislabelled:
-        rows = ((s.text, "; ".join(s.labels), "; ".join(s.predicted)) for s in found.mislabelled)
-        show_table(["perhaps mislabelled", "label", "predicted"], rows)
+        return show_json({"examples": found})
+    if not found:
+        return note(f"{task} has no unlabelled texts. Add some with: memiml teach {task} FILE --unlabelled")
+    rows = ((s.text, s.label if s.labels is None else "; ".join(s.labels), f"{s.confidence:.0%}") for s in found)
+    return show_table(["text", "guess", "confidence"], rows)
+
+
+app.command()(report)
 
 
 @app.command()
@@ -110,11 +131,14 @@ def erase(
     show_json({"erased": task}) if as_json else say(f"Erased {task}.")
 
 
-def _text(example: Example) -> str:
+def shown_text(example: Example) -> str:
     if isinstance(example, Dialogue):
         return "\n".join(f"{'me' if m.role == 'assistant' else 'them'}: {m.content}" for m in example.messages)
     return example.words
 
 
-def _share(value: float | None) -> str:
-    return "" if value is None else f"{value:.0%}"
+def shown_labels(example: Example) -> str:
+    if isinstance(example, Unlabelled):
+        return "(unlabelled)"
+    remark = "declared" if isinstance(example, Declaration) else getattr(example, "aspect", None)
+    return "; ".join(example.label_set) + (f" ({remark})" if remark else "")

@@ -2,20 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
 
 import typer
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
-from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Table
-from rich.text import Text
+from tabulate import tabulate
+from wcwidth import wcswidth
 
 from memiml_app.client import Client
+from memiml_app.files.options import ReadOptions
 from memiml_core.types.errors import MemimlError
 from memiml_core.types.examples import describe_errors
 
@@ -24,9 +26,18 @@ Url = Annotated[str, typer.Option(envvar="MEMIML_URL", help="The service's addre
 Key = Annotated[str | None, typer.Option("--api-key", envvar="MEMIML_API_KEY", help="Better given as the variable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TextColumn = Annotated[str | None, typer.Option(help="The texts' column, if its name is unusual.")]
+AspectColumn = Annotated[str | None, typer.Option(help="The column that says what in each text to judge.")]
+LabelColumn = Annotated[str | None, typer.Option(help="The labels' column, if its name is unusual.")]
+LabelSeparator = Annotated[str | None, typer.Option(help="Splits a cell into several labels.")]
+LabelNames = Annotated[str | None, typer.Option(help="Names for the labels 0, 1, 2..., joined by commas.")]
+SkipUnlabelled = Annotated[bool, typer.Option("--skip-unlabelled", help="Leave out rows with no label.")]
+Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")]
 Sheet = Annotated[str | None, typer.Option(help="Which sheet of a workbook.")]
 Encoding = Annotated[str | None, typer.Option(help="A text file's encoding, if it is detected wrongly.")]
 
+BATCH_BYTES = 4 * 2**20
+_GAP, _NARROWEST = 4, 12
+"""Columns are two spaces apart, and a heading gets two more."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -39,6 +50,12 @@ def connected(url: str, key: str | None) -> Iterator[Client]:
         fail(describe_errors(error.errors()))
     except (MemimlError, OSError) as error:
         fail(str(error) + (" Here, set MEMIML_API_KEY to that secret." * (getattr(error, "status", 0) == 401)))
+
+
+def read_options(context: typer.Context) -> ReadOptions:
+    """Those of the command's options that say how to read a file."""
+    given = {name: context.params.get(name, "") for name in ReadOptions.model_fields}
+    return ReadOptions(**{name: value for name, value in given.items() if value != ""})
 
 
 def fail(message: str) -> NoReturn:
@@ -64,17 +81,31 @@ def show_json(value: Any) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name in header:
-        table.add_column(name, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(plain("" if cell is None else str(cell))) for cell in row))
-    console = Console()
-    console.width = console.width if console.is_terminal else 200
-    console.print(table)
+    """In a terminal, the widest columns wrap so that the table fits."""
+    cells = [[plain("" if cell is None else str(cell)).expandtabs() for cell in row] for row in rows]
+    widths = _fitting([header, *cells], shutil.get_terminal_size().columns) if cells and sys.stdout.isatty() else None
+    say(tabulate(cells, list(map(plain, header)), disable_numparse=True, maxcolwidths=widths))
+
+
+def _fitting(rows: Sequence[Sequence[str]], room: int) -> list[int]:
+    """Each column's width. The narrow ones keep theirs, and the others share the rest."""
+    needs = [max(1, *map(wcswidth, "\n".join(column).split("\n"))) + _GAP for column in zip(*rows, strict=True)]
+    for placed, at in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
+        needs[at] = min(needs[at], max(_NARROWEST, room // (len(needs) - placed)))
+        room -= needs[at]
+    return [need - _GAP for need in needs]
 
 
 def progress() -> Progress:
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+
+
+@contextmanager
+def resumable(so_far: Callable[[], str]) -> Iterator[None]:
+    try:
+        yield
+    except (MemimlError, KeyboardInterrupt):
+        note(f"Interrupted after {so_far()}. It is safe to run the same command again: nothing is added twice.")
+        raise

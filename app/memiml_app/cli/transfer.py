@@ -8,10 +8,9 @@ from typing import Annotated
 
 import typer
 
-from memiml_app.cli.sending import resumable
-from memiml_app.cli.terminal import AsJson, Key, Url, connected, note, progress, say, show_json
+from memiml_app.cli.terminal import AsJson, Key, Url, connected, note, progress, resumable, say, show_json
 from memiml_app.client import DEFAULT_URL, Client, ServiceError
-from memiml_app.files.writing import replacing
+from memiml_app.files.writing import check_replaceable, replacing_unedited
 from memiml_core.runtime.task_files import Header, WholeTask, read_tasks
 from memiml_core.types.errors import InvalidInputError, TaskConflictError
 
@@ -19,14 +18,18 @@ from memiml_core.types.errors import InvalidInputError, TaskConflictError
 def export(
     tasks: Annotated[list[str] | None, typer.Argument(metavar="[TASK]...", show_default="every task")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", show_default="standard output")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file even if edited.")] = False,
     url: Url = DEFAULT_URL,
     api_key: Key = None,
     as_json: AsJson = False,
 ) -> None:
     """Write tasks and their examples as JSON Lines, each at one revision."""
     with connected(url, api_key) as client:
+        if output:
+            check_replaceable(output, overwrite)
         names = list(dict.fromkeys(tasks or (info.task for info in client.tasks())))
-        with replacing(output) if output else nullcontext(sys.stdout.buffer) as file, progress() as bars:
+        destination = replacing_unedited(output, overwrite) if output else nullcontext(sys.stdout.buffer)
+        with destination as file, progress() as bars:
             file.write(f"{Header(tasks=len(names)).model_dump_json()}\n".encode())
             for name in bars.track(names, description="Exporting"):
                 file.write(f"{_snapshot(client, name, required=bool(tasks))}\n".encode())

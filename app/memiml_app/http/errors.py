@@ -1,14 +1,15 @@
 """Turns errors into JSON answers: `{"detail"}`, or OpenAI's envelope under /v1."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 
-from memiml_app.errors import status_of
-from memiml_core.types.errors import MemimlError
+from memiml_app.errors import TooLargeError, status_of
+from memiml_core.types.errors import InvalidInputError, MemimlError
 from memiml_core.types.examples import describe_errors
 
 INTERNAL_FAULT = "The service failed on this request. Its log has the place, under the X-Request-ID."
@@ -48,6 +49,14 @@ def refusal_for(path: str, error: MemimlError) -> Response:
     return refusal(path, status_of(error), str(error))
 
 
+def invalid_fields(errors: Sequence[ErrorDetails]) -> MemimlError:
+    first = errors[0]
+    if not first["loc"] and first["type"] in ("missing", "model_attributes_type", "model_type"):
+        return InvalidInputError(NOT_JSON)
+    too_large = first["type"].endswith("too_long") and not {"label", "labels", "aspect", "stop"} & set(first["loc"])
+    return (TooLargeError if too_large else InvalidInputError)(describe_errors(errors))
+
+
 def install(app: FastAPI) -> None:
     @app.exception_handler(MemimlError)
     async def known(request: Request, error: MemimlError) -> Response:
@@ -55,17 +64,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        errors = list(error.errors())
-        first = errors[0]
-        if tuple(first["loc"]) == ("body",) and first["type"] in (
-            "missing",
-            "model_attributes_type",
-            "model_type",
-        ):
-            return refusal(request.scope["path"], 422, NOT_JSON)
-        too_large = first["type"].endswith("too_long") and not {"label", "labels", "stop"} & set(first["loc"])
-        detail = describe_errors([each | {"loc": each["loc"][1:]} for each in errors])
-        return refusal(request.scope["path"], 413 if too_large else 422, detail)
+        return refusal_for(request.scope["path"], invalid_fields([e | {"loc": e["loc"][1:]} for e in error.errors()]))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:

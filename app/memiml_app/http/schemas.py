@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 from memiml_app import limits
 from memiml_core.types.config import Frozen, Posted
 from memiml_core.types.examples import Id, Kind, Label, Message, Messages, TaggedExample, Text
-from memiml_core.types.predictions import Evidence, LabelPrediction, Options, ReplyPrediction
+from memiml_core.types.predictions import Evidence, LabelPrediction, Options, ReplyPrediction, Suggestion
 from memiml_core.types.reports import Report
 
 
@@ -124,6 +124,18 @@ class ReportResponse(Report):
     task: str
     revision: str
     model: str
+
+
+class NextRequest(Posted):
+    model_config = _examples({"texts": ["Where is my parcel?", "Love it.", "It will do."], "limit": 2})
+    texts: list[Text] = Field(min_length=1, max_length=limits.TEXTS_PER_REQUEST, fail_fast=True)
+    limit: int = Field(default=10, ge=1, le=limits.SUGGESTIONS)
+
+
+class NextResponse(Frozen):
+    task: str
+    revision: str
+    examples: list[Suggestion] = Field(description="Best first.")
 
 
 class TaskRequest(Posted):

@@ -58,9 +58,9 @@ def check_and_encode(
 def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:
     examples, features, fresh = yield from encode(learner, snapshot.examples)
     ids = list(snapshot.examples)
-    for row, fuller in (yield from learner.extend(examples, features)).items():
-        features[row], fresh[ids[row]] = fuller, dump_with_checksum(fuller, _features_tag(learner, examples[row]))
-    state = yield from learner.learn(snapshot.record.kind, examples, features)
+    state, extended = yield from learner.extend_and_learn(snapshot.record.kind, examples, features)
+    for row, fuller in extended.items():
+        fresh[ids[row]] = dump_with_checksum(fuller, _features_tag(learner, examples[row]))
     return Rebuilt(state, dump_with_checksum(state.to_tensors(), state_tag(learner, snapshot.record)), fresh)
 
 

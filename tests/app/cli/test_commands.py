@@ -145,10 +145,10 @@ def test_an_interrupted_teaching_says_so_and_can_be_run_again(shared_api, taught
     monkeypatch.setattr(teach, "_BATCH", 10)
     send = Client.teach
 
-    def fails_third(self, task, examples):
+    def fails_third(self, task, examples, **options):
         if (found := self.find(task)) and found.total == 20:
             raise ServiceError("The line went dead.")
-        return send(self, task, examples)
+        return send(self, task, examples, **options)
 
     with monkeypatch.context() as patched:
         patched.setattr(Client, "teach", fails_third)

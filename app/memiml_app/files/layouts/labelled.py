@@ -14,6 +14,8 @@ from memiml_core.tables.remarks import Remark
 from memiml_core.tables.spellings import respelled
 from memiml_core.types.errors import InvalidInputError
 
+PICKED = "picked_for_review"
+"""The column that marks a review file's rows."""
 _LABEL_NAME = LABEL._replace(usual=(*LABEL.usual, "name|labelname"))
 
 
@@ -155,10 +157,12 @@ def _examples(table: Table, rows: Sequence[Row], text_at: int, reading: Reading)
     kept = [(row, id, of) for row, id, of in zip(rows, ids_of(table, rows, how), labels, strict=True) if of is not None]
     if skipped := len(rows) - len(kept):
         notes.append(f"Left out {skipped:,} with no label.")
-    found = []
+    found, picked_at = [], table.header.index(PICKED) if PICKED in table.header else None
     for (row, id, _), label in zip(
         kept, respelled([(row.place, of) for row, _, of in kept], known, notes), strict=True
     ):
         aspect = "" if aspect_at is None else _text(row, aspect_at)
-        found.append((row.place, {"text": _text(row, text_at)} | label | id | ({"aspect": aspect} if aspect else {})))
+        extras = {"aspect": aspect, PICKED: picked_at is not None and bool(as_text(row.cells[picked_at]))}
+        given = {name: value for name, value in extras.items() if value}
+        found.append((row.place, {"text": _text(row, text_at)} | label | id | given))
     return found

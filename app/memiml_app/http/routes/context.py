@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any, Literal, TypeVar
+from weakref import WeakValueDictionary
 
 from fastapi import Depends, Header, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import ValidationError
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
 from memiml_app import limits
 from memiml_app.errors import TooLargeError
-from memiml_app.http.errors import NOT_JSON, BodyRefusedError
+from memiml_app.http.errors import NOT_JSON, BodyRefusedError, invalid_fields
 from memiml_app.http.schemas import Problem
 from memiml_app.service.assembly import Service
 from memiml_app.service.changes.conditions import Expected
@@ -22,6 +24,7 @@ from memiml_core.types.examples import ID_PATTERN
 
 T = TypeVar("T")
 
+_PARSING: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 _REVISION = r'^(\*|"?[0-9a-f-]{1,64}"?)$'
 _MEANINGS = {
     401: "A missing or unknown key.",
@@ -56,11 +59,28 @@ def parse_json(body: bytes) -> Any:
 
 
 class _BoundedRequest(Request):
+    model: Any = None
+    """What the route takes as its body."""
+
     async def body(self) -> bytes:
-        return check_marks(await super().body())
+        body = await super().body()
+        return body if len(body) <= limits.JSON_MARKS else await self._in_a_thread(check_marks, body)
 
     async def json(self) -> Any:
-        return parse_json(await self.body())
+        """A large body is validated here, off the event loop. FastAPI then takes the finished model as it is."""
+        body = await self.body()
+        is_large = self.model and len(body) > limits.SMALL_BODY_BYTES
+        return await self._in_a_thread(self._validated, body) if is_large else parse_json(body)
+
+    def _validated(self, body: bytes) -> Any:
+        try:
+            return self.model.model_validate(parse_json(body))
+        except ValidationError as error:
+            raise BodyRefusedError(invalid_fields(error.errors(include_input=False))) from None
+
+    async def _in_a_thread(self, work: Callable[[bytes], T], body: bytes) -> T:
+        async with _PARSING.setdefault(self.state.tenant, asyncio.Lock()):  # Or one tenant could take every thread.
+            return await asyncio.to_thread(work, body)
 
 
 class Route(APIRoute):
@@ -70,8 +90,10 @@ class Route(APIRoute):
         handle = super().get_route_handler()
 
         async def handler(request: Request) -> Response:
+            bounded = _BoundedRequest(request.scope, request.receive)
+            bounded.model = self.body_field and self.body_field.field_info.annotation
             try:
-                return await handle(_BoundedRequest(request.scope, request.receive))
+                return await handle(bounded)
             except ClientDisconnect:
                 return Response(status_code=499)
 

@@ -14,9 +14,14 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
+from memiml_app.client.connection import DEFAULT_URL as DEFAULT_URL
+from memiml_app.client.connection import Connection, M
+from memiml_app.client.connection import ServiceError as ServiceError
 from memiml_app.http.schemas import (
     ExamplePage,
+    NextResponse,
     PredictResponse,
+    ReportResponse,
     SearchResponse,
     SupportResponse,
     TaskHead,
@@ -26,29 +31,16 @@ from memiml_app.http.schemas import (
 from memiml_app.limits import TEXTS_PER_REQUEST
 from memiml_app.settings import is_loopback
 from memiml_core.runtime.task_files import WholeTask
-from memiml_core.tables.frames import Predictions, examples_of, in_place, queries_of
+from memiml_core.tables.frames import Predictions, declarations_of, examples_of, in_place, pile_of, queries_of
 from memiml_core.types.errors import InvalidInputError, MemimlError
 from memiml_core.types.examples import ID_PATTERN, Example, Kind, Message
-from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction
-from memiml_core.types.reports import Report
+from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction, Suggestion
+from memiml_core.types.steps import in_batches
 
-M = TypeVar("M", bound=BaseModel)
 Conversation = str | Sequence[Message | Mapping[str, str]]
 
-DEFAULT_URL = "http://127.0.0.1:8000"
 _PAGE = 1000
-_PASSING = (408, 429, 502, 503, 504)
-_LONGEST_PAUSE = 60
-
-
-class ServiceError(MemimlError):
-    """A refusal, with its HTTP `status`. That is None if no answer came."""
-
-    def __init__(self, detail: str, status: int | None = None) -> None:
-        super().__init__(detail)
-        self.status = status
-        self.retry_after: float | None = None
-        """The seconds to wait before trying again, or None if that would not help."""
+_PILE_LENGTH = 2**20
 
 
 class ReplyOptions(TypedDict, total=False):
@@ -62,12 +54,20 @@ class ReplyOptions(TypedDict, total=False):
     candidates: Sequence[str]
     evidence: bool
     top_k: int
+    aspect: str | None
+
+
+class TeachOptions(TypedDict, total=False):
+    remove: Sequence[str]
+    only_existing: bool
+    adapt: bool
 
 
 class TaskSettings(TypedDict, total=False):
     kind: Kind
     model: str | None
     ttl_seconds: int | None
+    voice: str | None
 
 
 class Delta(NamedTuple):
@@ -77,45 +77,30 @@ class Delta(NamedTuple):
     text: str
 
 
-class Client:
+class Client(Connection):
     """Threads can share one. Each call is retried while the service is busy or unreachable, which is safe."""
 
-    def __init__(
-        self, url: str = DEFAULT_URL, api_key: str | None = None, timeout: float = 300, retries: int = 5
-    ) -> None:
-        try:
-            address = httpx.URL(url if "://" in url else f"http://{url}")
-        except httpx.InvalidURL as error:
-            raise InvalidInputError(f"The service's address must look like {DEFAULT_URL}: {error}.") from None
-        if api_key and not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
-            raise InvalidInputError("The API key has a space or a character that is not ASCII.")
-        self._retries = retries
-        try:
-            self._http = httpx.Client(
-                base_url=address,
-                headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
-                timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-                trust_env=not is_loopback(address.host),  # Text for this machine must not go to a proxy.
-            )
-        except (ValueError, httpx.InvalidURL):
-            raise InvalidInputError(
-                "ALL_PROXY, HTTP_PROXY and HTTPS_PROXY must start with http://, https://, socks5:// or socks5h://."
-            ) from None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._http.close()
-
     def teach(
-        self, task: str, examples: Iterable[Example | Mapping[str, Any]] | Any, labels: Any = None
+        self,
+        task: str,
+        examples: Iterable[Example | Mapping[str, Any]] | Any,
+        labels: Any = None,
+        **options: Unpack[TeachOptions],
     ) -> SupportResponse:
         """Takes examples, a DataFrame, or texts and their `labels`. One request, so all are stored or none."""
-        return self._call(SupportResponse, "POST", _path(task, "support"), {"examples": examples_of(examples, labels)})
+        body = {"examples": examples_of(examples, labels), **options}
+        return self._call(SupportResponse, "POST", _path(task, "support"), body)
+
+    def declare(self, task: str, labels: Mapping[str, str] | Iterable[str]) -> SupportResponse:
+        """Takes labels with their descriptions, or only their names."""
+        return self.teach(task, declarations_of(labels))
+
+    def add_unlabelled(self, task: str, texts: Iterable[str] | Any) -> TaskInfo:
+        """Takes as many texts as a task holds, in as many requests as that needs. Missing ones are left out."""
+        batches = list(in_batches(pile_of(texts), lambda row: len(str(row["unlabelled"])), _PILE_LENGTH, _PAGE))
+        for batch in batches:
+            self.teach(task, batch, adapt=batch is batches[-1])
+        return self.task(task)
 
     def predict(self, task: str, texts: Iterable[str] | Any, **options: Unpack[ReplyOptions]) -> PredictResponse:
         """The whole answer, for a task of any kind. `texts` may be pandas' or numpy's, and a missing one gets None."""
@@ -125,10 +110,17 @@ class Client:
         return answer.model_copy(update={"predictions": in_place(texts, found, answer.predictions)})
 
     def classify(
-        self, task: str, texts: Iterable[str] | Any, evidence: bool = False, top_k: int | None = None
+        self,
+        task: str,
+        texts: Iterable[str] | Any,
+        evidence: bool = False,
+        top_k: int | None = None,
+        aspect: str | None = None,
     ) -> Predictions[LabelPrediction]:
         """Takes any number of texts, in as many requests as that needs."""
         options: ReplyOptions = {"top_k": top_k} if top_k is not None else {}
+        if aspect is not None:
+            options["aspect"] = aspect
         found = queries_of(texts)
         present = [text for text in found if text is not None]
         labels: list[LabelPrediction | ReplyPrediction] = []
@@ -175,11 +167,14 @@ class Client:
                 return None
             raise
 
-    def tasks(self) -> Iterator[TaskInfo]:
-        return (task for page in self._pages(TaskPage, "/tasks") for task in page.tasks)
+    def tasks(self, q: str = "") -> Iterator[TaskInfo]:
+        """Those whose id contains `q`, in any case."""
+        return (task for page in self._pages(TaskPage, "/tasks", q=q) for task in page.tasks)
 
-    def examples(self, task: str) -> Iterator[Example]:
-        return (example for page in self._pages(ExamplePage, _path(task, "support")) for example in page.examples)
+    def examples(self, task: str, q: str = "", label: str | None = None, type: str | None = None) -> Iterator[Example]:
+        """Those that contain `q` in any case, have that `label`, and are of that `type`."""
+        pages = self._pages(ExamplePage, _path(task, "support"), q=q, label=label, type=type)
+        return (example for page in pages for example in page.examples)
 
     def configure(self, task: str, **settings: Unpack[TaskSettings]) -> TaskInfo:
         return self._call(TaskInfo, "PUT", _path(task), settings)
@@ -204,8 +199,20 @@ class Client:
             TaskInfo, "POST", f"{_path(task.task, 'import')}?replace={replace}", "\n".join(lines).encode()
         )
 
-    def report(self, task: str) -> Report:
-        return self._call(Report, "GET", _path(task, "report"))
+    def report(self, task: str) -> ReportResponse:
+        return self._call(ReportResponse, "GET", _path(task, "report"))
+
+    def evaluate(
+        self, task: str, examples: Iterable[Example | Mapping[str, Any]] | Any, labels: Any = None
+    ) -> ReportResponse:
+        """Scores the task against examples, given as to `teach`, and teaches it nothing."""
+        return self._call(ReportResponse, "POST", _path(task, "evaluate"), {"examples": examples_of(examples, labels)})
+
+    def next(self, task: str, limit: int = 10, texts: Sequence[str] | None = None) -> list[Suggestion]:
+        """The task's unlabelled texts that are most worth labelling. Or those of `texts`, with positions as ids."""
+        if texts is None:
+            return self._call(NextResponse, "GET", f"{_path(task, 'next')}?{httpx.QueryParams(limit=limit)}").examples
+        return self._call(NextResponse, "POST", _path(task, "next"), {"texts": list(texts), "limit": limit}).examples
 
     def relabel(self, task: str, old: str, new: str) -> None:
         self._send("POST", _path(task, "relabel"), {"from": old, "to": new}, removes=True)
@@ -216,58 +223,13 @@ class Client:
     def erase(self, task: str) -> None:
         self._send("DELETE", _path(task), removes=True)
 
-    def _pages(self, model: type[M], path: str) -> Iterator[M]:
+    def _pages(self, model: type[M], path: str, **filters: str | None) -> Iterator[M]:
+        given = {name: value for name, value in filters.items() if value}
         cursor: str | None = ""
         while cursor is not None:
-            page = self._call(model, "GET", f"{path}?{httpx.QueryParams(limit=_PAGE, cursor=cursor)}")
+            page = self._call(model, "GET", f"{path}?{httpx.QueryParams(limit=_PAGE, cursor=cursor, **given)}")
             yield page
             cursor = dict(page)["next"]
-
-    def _call(self, model: type[M], method: str, path: str, body: object = None) -> M:
-        content = self._send(method, path, body).content
-        try:
-            return model.model_validate_json(content, extra="ignore")  # A newer service may add fields.
-        except ValueError:
-            raise ServiceError(f"{self._address} does not answer as a MemIML service does.") from None
-
-    def _send(
-        self, method: str, path: str, body: object = None, stream: bool = False, removes: bool = False
-    ) -> httpx.Response:
-        """If a call `removes` something and an answer to it was lost, then a later 404 means that it worked."""
-        is_lines = isinstance(body, bytes)
-        content = body if body is None or isinstance(body, bytes) else json.dumps(body, default=to_jsonable_python)
-        headers = {"Content-Type": "application/jsonl" if is_lines else "application/json"}
-        request = self._http.build_request(method, path, content=content, headers=headers)
-        may_be_applied = False
-
-        def attempt() -> httpx.Response:
-            nonlocal may_be_applied
-            try:
-                response = self._http.send(request, stream=stream)
-                if response.is_success or (removes and may_be_applied and response.status_code == 404):
-                    return response
-                may_be_applied |= response.status_code >= 500
-                raise _refusal(response)
-            except httpx.TransportError as cause:
-                problem = f"No answer from {self._address} ({type(cause).__name__})."
-                if isinstance(cause, httpx.ReadTimeout | httpx.UnsupportedProtocol):
-                    raise ServiceError(problem) from cause
-                may_be_applied |= not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
-                error = ServiceError(f"{problem} Is `memiml serve` running there?")
-                error.retry_after = 0
-                raise error from cause
-
-        return Retrying(
-            retry=retry_if_exception(lambda error: getattr(error, "retry_after", None) is not None),
-            stop=stop_after_attempt(self._retries + 1),
-            wait=_pause,
-            sleep=time.sleep,
-            reraise=True,
-        )(attempt)
-
-    @property
-    def _address(self) -> httpx.URL:
-        return self._http.base_url.copy_with(username=None, password=None)
 
 
 def _path(*parts: str) -> str:
@@ -289,21 +251,3 @@ def _reply(response: PredictResponse) -> ReplyPrediction:
     (prediction,) = response.predictions
     assert isinstance(prediction, ReplyPrediction)
     return prediction
-
-
-def _refusal(response: httpx.Response) -> ServiceError:
-    try:
-        detail = str(json.loads(response.read())["detail"])
-    except (ValueError, KeyError, TypeError):
-        detail = f"The service answered {response.status_code} {response.reason_phrase}."
-    error = ServiceError(detail, response.status_code)
-    asked = int(seconds) if (seconds := response.headers.get("Retry-After", "")).isdecimal() else 0
-    if response.status_code in _PASSING and asked <= _LONGEST_PAUSE:
-        error.retry_after = asked
-    return error
-
-
-def _pause(state: RetryCallState) -> float:
-    """Doubles with each attempt, is at least what the service asked for, and differs a little between callers."""
-    asked: float = getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
-    return max(asked, min(0.05 * 2.0**state.attempt_number, _LONGEST_PAUSE)) * random.uniform(1, 1.25)
