@@ -39,6 +39,19 @@ def test_every_call(client):
     assert ([task.task for task in client.tasks()], client.find("shop")) == (["sam"], None)
 
 
+def test_names_a_pile_and_the_calls_that_use_them(client):
+    frame = pd.DataFrame(reviews(8))
+    client.declare("guided", {"positive": "great", "negative": "awful"})
+    assert client.add_unlabelled("guided", frame["text"].reindex(range(9))).unlabelled == 8
+    (first,) = client.next("guided", 1)
+    client.teach("guided", [{"text": first.text, "aspect": "lamp", "label": "positive"}])
+    assert [e.aspect for e in client.examples("guided", label="positive", type="labelled")] == ["lamp"]
+    assert client.classify("guided", [first.text], evidence=True, aspect="lamp")[0].evidence[0].aspect == "lamp"
+    assert client.evaluate("guided", frame).evaluated == 8
+    assert [task.unlabelled for task in client.tasks("GUIDE")] == [7]
+    client.erase("guided")
+
+
 def test_frames_go_in_and_come_out_in_as_many_requests_as_it_takes(client, monkeypatch):
     frame = pd.DataFrame(reviews(6)).assign(id=range(6), label=[True, False] * 3, price=2.5)
     assert client.teach("frames", frame).ids == list("012345")

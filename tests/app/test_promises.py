@@ -40,22 +40,36 @@ def everything_stored(storage):
 DATED = [example | {"time": f"2026-01-0{day}"} for day, example in enumerate(dialogues(count=5), start=1)]
 
 
+GUIDED = [
+    *reviews(10),
+    {"label": "positive", "description": "great , lovely"},
+    {"label": "weather", "description": ""},
+    {"text": "the lamp is great , the chair is poor", "aspect": "chair", "label": "negative"},
+    *({"unlabelled": example["text"]} for example in reviews(50)[6:]),
+]
+"""Every type of example for labels. Some of the unlabelled texts are also taught."""
+
+
 @pytest.mark.parametrize(
-    ("examples", "texts"), [(reviews(90), TEXTS), (list({str(e["messages"]): e for e in DATED}.values()), QUESTIONS)]
+    ("examples", "texts"),
+    [(reviews(90), TEXTS), (GUIDED, TEXTS), (list({str(e["messages"]): e for e in DATED}.values()), QUESTIONS)],
 )
 def test_1_answers_do_not_depend_on_how_the_examples_came(api, examples, texts):
     api.teach("at-once", examples)
     detour = api.teach("piecemeal", [{"fact": "a"} if "messages" in examples[0] else {"text": "a", "label": "c"}])
     shuffled = random.Random(0).sample(examples, len(examples))
-    for part in (shuffled[:1], shuffled[1:3], shuffled[2:]):
+    for part in (shuffled[:1], shuffled[1:3], shuffled[2:20], shuffled[19:] or shuffled):
         api.teach("piecemeal", part)
     api.ok("DELETE", f"/tasks/piecemeal/support/{detour['ids'][0]}")
     assert api.predict("piecemeal", texts=texts, evidence=True) == api.predict("at-once", texts=texts, evidence=True)
+    if examples is GUIDED:
+        for route, field in (("next", "examples"), ("report", "accuracy_interval")):
+            assert api.ok("GET", f"/tasks/piecemeal/{route}")[field] == api.ok("GET", f"/tasks/at-once/{route}")[field]
 
 
 def test_1_answers_do_not_depend_on_the_batch_other_tasks_the_cache_or_the_replica(api, storage, bundles):
     for number in range(4):
-        api.teach(f"shop{number}", reviews(10, seed=number))
+        api.teach(f"shop{number}", reviews(10, seed=number) if number else GUIDED)
         api.teach(f"user{number}", dialogues(f"job {number}"))
     expected = [(answers(api, f"shop{n}"), api.predict(f"user{n}", texts=QUESTIONS)) for n in range(4)]
     with serving(bundle=bundles, cache_mb=0, **storage) as uncached, ThreadPoolExecutor(16) as pool:
@@ -77,7 +91,8 @@ def test_2_every_replica_reads_a_write_at_once_and_whole(api, storage, bundles):
 
         def write_then_read(number):
             writer, reader = (api, other) if number % 2 else (other, api)
-            taught = writer.teach("shop", [{"text": f"lamp {number}", "label": f"label {number}"}])
+            field = "text" if number % 3 else "description"
+            taught = writer.teach("shop", [{field: f"lamp {number}", "label": f"label {number}"}])
             return taught, reader.ok("POST", "/tasks/shop/predict", {"texts": TEXTS * 4})
 
         results = list(pool.map(write_then_read, range(12)))
@@ -90,7 +105,14 @@ def test_2_every_replica_reads_a_write_at_once_and_whole(api, storage, bundles):
 
 
 @pytest.mark.parametrize(
-    ("examples", "secret"), [(reviews(4), {"text": SECRET, "label": "negative"}), (dialogues(), {"fact": SECRET})]
+    ("examples", "secret"),
+    [
+        (reviews(4), {"text": SECRET, "label": "negative"}),
+        (reviews(4), {"text": "the lamp", "aspect": SECRET, "label": "negative"}),
+        (reviews(4), {"label": "negative", "description": SECRET}),
+        (GUIDED, {"unlabelled": SECRET}),
+        (dialogues(), {"fact": SECRET}),
+    ],
 )
 def test_3_a_deleted_example_leaves_no_trace(api, storage, bundles, examples, secret):
     api.teach("t", examples)
@@ -139,7 +161,7 @@ def test_3_a_task_erased_while_its_state_loads_does_not_enter_the_cache(api, mon
 def test_4_what_was_acknowledged_survives_kill_9(request, storage, bundles):
     arguments = [part for name, value in storage.items() for part in (f"--{name.replace('_', '-')}", value)]
     with serving_process(*arguments, "--bundle", bundles[0], "--bundle", bundles[1]) as api:
-        api.teach("shop", reviews(10))
+        api.teach("shop", GUIDED)
         api.teach("sam", dialogues())
         before = answers(api), api.predict("sam", texts=QUESTIONS)
         last = api.teach("last", reviews(6))
@@ -153,10 +175,10 @@ def test_4_what_was_acknowledged_survives_kill_9(request, storage, bundles):
 
 
 def test_5_tasks_adapt_again_after_a_model_upgrade(api, storage, bundles, upgraded_bundle):
-    api.teach("shop", reviews(10))
+    api.teach("shop", GUIDED)
     old = answers(api)
     with serving(bundle=(str(upgraded_bundle), bundles[1]), **storage) as upgraded:
-        upgraded.teach("fresh", reviews(10))
+        upgraded.teach("fresh", GUIDED)
         assert answers(upgraded) == close_to(answers(upgraded, "fresh")) != old
         # Side by side, each replica keeps to its own model, whichever took the last write.
         for number, (writer, reader) in enumerate([(api, upgraded), (upgraded, api)] * 2):

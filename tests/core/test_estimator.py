@@ -62,3 +62,16 @@ def test_missing_and_contradicting_rows(estimator):
 def test_a_row_of_ones_and_zeros_makes_it_multi_label(estimator):
     y = np.column_stack([IS_GOOD, ~IS_GOOD, np.zeros(12)]).astype(int)
     assert estimator.fit(FRAME["text"], y).predict(FRAME["text"]).tolist() == y.tolist()
+
+
+def test_descriptions_and_a_pile_reach_the_model(estimator, classifier):
+    descriptions, pile = {"positive": "great", "weather": "rain and snow"}, [e["text"] for e in reviews(30, seed=2)]
+    declared = [{"label": label, "description": text} for label, text in descriptions.items()]
+    estimator = clone(estimator.set_params(descriptions=descriptions))
+    for arguments, taught in (((FRAME["text"], FRAME["label"], [*pile, None]), reviews(12)), ((pile,), [])):
+        state = classifier.adapt([*taught, *declared, *({"unlabelled": text} for text in pile)])
+        scores = classifier.predict(state, ["the lamp"])[0].scores
+        assert estimator.fit(*arguments).classes_.tolist() == sorted(scores)
+        assert estimator.predict_proba(["the lamp"])[0] == pytest.approx([scores[x] for x in sorted(scores)], abs=1e-4)
+    with pytest.raises(ValueError, match="same type"):
+        estimator.fit(FRAME["text"], IS_GOOD)

@@ -179,9 +179,10 @@ FOREIGN = {
 
 
 def test_the_english_model_never_pretends_to_read_other_languages(shipped):
+    shipped.ok("PUT", "/tasks/english", {"kind": "classification", "model": "classifier"})
     refused = shipped.post("/tasks/english/support", json={"examples": rows(FOREIGN)})
     assert (refused.status_code, "'multilingual'" in refused.json()["detail"]) == (422, True)
-    assert shipped.get("/tasks/english").status_code == 404
+    assert shipped.ok("GET", "/tasks/english")["total"] == 0
     taught = shipped.teach("english", [*rows(REVIEWS), rows(FOREIGN)[0]])
     assert taught["unreadable"] == taught["ids"][-1:]
     for prediction in shipped.predict("english", texts=[row["text"] for row in rows(FOREIGN)[1:]]):
@@ -189,8 +190,7 @@ def test_the_english_model_never_pretends_to_read_other_languages(shipped):
         assert prediction["confidence"] < 0.6
 
 
-def test_the_multilingual_model_reads_them(shipped):
-    shipped.ok("PUT", "/tasks/world", {"kind": "classification", "model": "multilingual"})
+def test_a_task_that_follows_the_default_reads_them(shipped):
     assert shipped.teach("world", rows(FOREIGN))["unreadable"] == []
     asked = [
         "とても良い商品で、満足しています。",

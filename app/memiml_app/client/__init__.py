@@ -1,18 +1,13 @@
 """A Python client of the service. It does not import torch."""
 
 import json
-import random
 import re
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple, Self, TypedDict, TypeVar, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import httpx
 from httpx_sse import EventSource
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
 from memiml_app.client.connection import DEFAULT_URL as DEFAULT_URL
 from memiml_app.client.connection import Connection, M
@@ -29,10 +24,9 @@ from memiml_app.http.schemas import (
     TaskPage,
 )
 from memiml_app.limits import TEXTS_PER_REQUEST
-from memiml_app.settings import is_loopback
 from memiml_core.runtime.task_files import WholeTask
 from memiml_core.tables.frames import Predictions, declarations_of, examples_of, in_place, pile_of, queries_of
-from memiml_core.types.errors import InvalidInputError, MemimlError
+from memiml_core.types.errors import InvalidInputError
 from memiml_core.types.examples import ID_PATTERN, Example, Kind, Message
 from memiml_core.types.predictions import Evidence, LabelPrediction, ReplyPrediction, Suggestion
 from memiml_core.types.steps import in_batches

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+import zlib
 
 import openpyxl
 import pytest
@@ -42,7 +43,7 @@ def taught(tmp_path):
     return write_csv(tmp_path / "taught.csv", [("Review", "Sentiment"), *(e.values() for e in reviews(30))])
 
 
-def test_teach_label_a_file_and_correct_the_least_certain(shared_api, taught, tmp_path):
+def test_teach_label_a_file_and_correct_the_rows_most_worth_it(shared_api, taught, tmp_path):
     assert json.loads(memiml(shared_api, "teach", "shop", taught, "--json").stdout)["added"] == 30
     texts = [example["text"] for example in reviews(600, seed=9)]
     rows = [("no", "review", "label"), *((n, text, "kept") for n, text in enumerate(texts)), (600, "", "kept")]
@@ -59,13 +60,62 @@ def test_teach_label_a_file_and_correct_the_least_certain(shared_api, taught, tm
     ]
     assert (blank["no"], blank["predicted_label"]) == ("600", "")
     doubtful = list(csv.DictReader(review.read_text().splitlines(), delimiter=";"))
-    assert [float(row["confidence"].replace(",", ".")) for row in doubtful] == pytest.approx(
-        sorted(p["confidence"] for p in expected)[:5], abs=1e-3
-    )
+    in_sample_order = sorted(texts, key=lambda text: zlib.crc32(text.encode()))
+    chosen = shared_api.ok("POST", "/tasks/shop/next", {"texts": in_sample_order, "limit": 5})["examples"]
+    assert [(row["text"], row["label"]) for row in doubtful] == [(each["text"], each["label"]) for each in chosen]
+    memiml(shared_api, "teach", "shop", review)
+    stored = shared_api.ok("GET", "/tasks/shop/support")["examples"]
+    assert {e["text"] for e in stored if e.get("picked_for_review")} == {row["text"] for row in doubtful}
     write_csv(review, [("text", "label"), *((row["text"], "Unsure") for row in doubtful)])
     memiml(shared_api, "teach", "shop", review)
     assert "Unsure" in memiml(shared_api, "predict", "shop", doubtful[0]["text"]).stdout
     assert "recall" in memiml(shared_api, "tasks", "report", "shop").stdout
+
+
+def test_names_and_a_pile_then_what_to_label_and_a_report_against_a_file(shared_api, taught, tmp_path):
+    names = write_csv(tmp_path / "names.csv", [("label", "meaning"), ("positive", "great"), ("negative", "awful")])
+    memiml(shared_api, "teach", "piled", names)
+    assert "30 unlabelled" in memiml(shared_api, "teach", "piled", taught, "--unlabelled").stdout
+    best = shared_api.ok("GET", "/tasks/piled/next")["examples"][0]
+    assert best["text"] in memiml(shared_api, "tasks", "next", "piled").stdout.splitlines()[2]
+    assert "negative (declared)" in memiml(shared_api, "tasks", "show", "piled", "--label", "negative").stdout
+    expected = shared_api.ok("POST", "/tasks/piled/evaluate", {"examples": reviews(30)})
+    assert json.loads(memiml(shared_api, "tasks", "report", "piled", "--against", taught, "--json").stdout) == expected
+    assert memiml(shared_api, "tasks", "report", "piled", "--against", taught).stdout.startswith(expected["verdict"])
+    assert shared_api.ok("GET", "/tasks/piled")["labelled"] == 0
+
+
+def test_declarations_that_come_before_several_labels_make_a_multilabel_task(shared_api, tmp_path, monkeypatch):
+    monkeypatch.setattr(teach, "_BATCH", 1)
+    rows = [{"label": "pets", "description": ""}, *({"text": x, "labels": ["pets", "towns"]} for x in ("cat", "oslo"))]
+    write(tmp_path / "a.jsonl", map(json.dumps, rows))
+    memiml(shared_api, "teach", "tagged", tmp_path / "a.jsonl")
+    assert memiml(shared_api, "tasks", "report", "tagged").stdout.splitlines()[4].startswith("F1")
+
+
+def test_each_row_is_judged_on_its_aspect_and_reviewed_under_it(shared_api, tmp_path):
+    text = "the lamp is great but the chair is awful"
+    rows = [("text", "about", "label"), (text, "lamp", "positive"), (text, "chair", "negative")]
+    memiml(shared_api, "teach", "sides", write_csv(tmp_path / "a.csv", rows), "--aspect-column", "about")
+    asked = [("text", "about"), ("the film is poor but the phone is superb", "film"), (text, "chair"), (text, "lamp")]
+    files = "-i", write_csv(tmp_path / "b.csv", asked), "-o", tmp_path / "c.json", "--review", tmp_path / "d.csv"
+    memiml(shared_api, "predict", "sides", *files, "--aspect-column", "about")
+    expected = [shared_api.predict("sides", text=text, aspect=aspect)[0]["confidence"] for text, aspect in asked[1:]]
+    assert [row["confidence"] for row in json.loads(files[3].read_text())] == pytest.approx(expected, abs=1e-3)
+    assert "negative" in memiml(shared_api, "predict", "sides", text, "--aspect", "chair").stdout
+    memiml(shared_api, "teach", "sides", files[5])
+    assert [e["aspect"] for e in shared_api.ok("GET", "/tasks/sides/support?q=phone")["examples"]] == ["film"]
+
+
+def test_an_export_replaces_its_own_file_but_not_one_that_was_edited(shared_api, tmp_path):
+    shared_api.teach("kept", reviews(2))
+    exporting = "export", "kept", "-o", (path := tmp_path / "kept.jsonl")
+    for _ in range(2):
+        memiml(shared_api, *exporting)
+    path.write_text(edited := path.read_text().replace("positive", "good"))
+    assert ("--overwrite" in memiml(shared_api, *exporting, code=1).output, path.read_text()) == (True, edited)
+    memiml(shared_api, *exporting, "--overwrite")
+    assert "positive" in path.read_text()
 
 
 def test_a_dry_run_shows_the_examples_and_needs_no_service(shared_api, taught):
