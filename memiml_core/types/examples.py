@@ -259,6 +259,8 @@ _TAGS = {"<label>", "<labels>", "<description>", "<unlabelled>", "<messages>", "
 
 def describe_errors(errors: Sequence[ErrorDetails], root: str = "") -> str:
     """Names the first few invalid fields, as in `examples[2].label`, without quoting their values."""
+    # A list whose first item is invalid is also said to be too short.
+    errors = [*errors[:1], *(error for error in errors[1:] if error["type"] != "too_short")]
     sentences = []
     for error in errors[:5]:
         steps = [f"[{s}]" if isinstance(s, int) else f".{s[:60]}" for s in error["loc"] if s not in _TAGS]

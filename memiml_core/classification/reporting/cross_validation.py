@@ -1,15 +1,14 @@
 """Estimates how well a task will do on new texts, from its own examples."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.reporting import suspects
-from memiml_core.classification.reporting.estimates import Prior, moved, recalibrated
-from memiml_core.classification.reporting.figures import Counts, Headline
-from memiml_core.classification.reporting.outcomes import Outcome, chance_right
+from memiml_core.classification.reporting.figures import Counts
+from memiml_core.classification.reporting.headline import estimate
+from memiml_core.classification.reporting.outcomes import Forecast, Outcome
 from memiml_core.classification.reporting.verdicts import verdict
 from memiml_core.runtime.learner import Features, in_order
 from memiml_core.runtime.state import TaskState
@@ -21,8 +20,7 @@ from memiml_core.types.steps import Steps, collect
 
 _MOST_FOLDS, _FOLDS_OF_LARGE_TASKS, _LARGE = 10, 5, 1000
 _AT_ONCE = 64
-_SMALLEST_PILE, _PILE_SAMPLE = 30, 1000
-_PRIOR = Prior(spread=0.5, noise=0.15)
+_PILE_SAMPLE = 1000
 
 
 class Task(NamedTuple):
@@ -47,7 +45,7 @@ def cross_validate(task: Task) -> Steps[Report]:
     if not tests.outcomes:
         raise TaskConflictError("Nothing to report yet: post a second example of some label, and at least two labels.")
     counts, multilabel = (yield from Counts.of(tests.outcomes)), task.state.kind == "multilabel"
-    headline = yield from estimate(tests, (yield from pile_confidences(task)), multilabel)
+    headline = estimate(counts, tests.kept_share, (yield from pile_forecasts(task)), multilabel)
     per_label = Counter(dict.fromkeys(task.state.labels, 0))
     per_label.update(label for example in judged.values() for label in example.label_set)
     untested = sorted(per_label.keys() - counts.taught.keys())
@@ -102,29 +100,15 @@ def run_folds(task: Task, folds: Sequence[Sequence[int]]) -> Steps[Tests]:
     return Tests(outcomes, doubts, sum(kept_shares) / len(kept_shares) if kept_shares else 1)
 
 
-def pile_confidences(task: Task) -> Steps[list[float]]:
-    """How sure the whole task is of a sample of its unlabelled texts, but for those that it abstains on."""
+def pile_forecasts(task: Task) -> Steps[list[Forecast]]:
+    """For a sample of the unlabelled texts, less those that the task abstains on."""
     pile = [row for row in in_order(task.examples) if isinstance(task.examples[row], Unlabelled)][:_PILE_SAMPLE]
-    confidences = []
+    forecasts = []
     for start in range(0, len(pile), _AT_ONCE):
         predictions = yield from _predict(task, task.state, pile[start : start + _AT_ONCE])
-        confidences += [chance_right(prediction) for prediction in predictions if not prediction.abstain]
-    return confidences
-
-
-def estimate(tests: Tests, pile: Sequence[float], multilabel: bool) -> Steps[Headline]:
-    counts = yield from Counts.of(tests.outcomes)
-    confidences, right = [o.chance_right for o in counts.outcomes], [float(o.is_right) for o in counts.outcomes]
-    gain = -0.5 * math.log(max(tests.kept_share, 0.3))
-    if len(pile) >= _SMALLEST_PILE:
-        accuracy = recalibrated(confidences, right, pile, _PRIOR)
-    else:
-        accuracy = recalibrated(confidences, right, confidences, _PRIOR, gain)
-    recall, trials = counts.mean_recall
-    smoothed = [(len(right) * share + 1) / (len(right) + 2) for share in (counts.accuracy, recall)]
-    balanced = moved(accuracy, smoothed[0], smoothed[1], math.sqrt(max(1, len(right) / trials)))
-    return Headline(accuracy, balanced, counts.plain_headline().overlap)
+        forecasts += [Forecast.of(prediction) for prediction in predictions if not prediction.abstain]
+    return forecasts
 
 
 def _predict(task: Task, state: TaskState, rows: Sequence[int]) -> Steps[list[LabelPrediction]]:
-    return task.learner.label_encoded(state, [task.examples[r] for r in rows], [task.features[r] for r in rows])
+    return task.learner.label_encoded(state, [task.examples[row] for row in rows], [task.features[row] for row in rows])

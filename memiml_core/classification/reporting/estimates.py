@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 _TAIL = 0.05
 _Z = NormalDist().inv_cdf(1 - _TAIL)
-_SHIFTS = np.linspace(-12, 12, 481)
+_NOISE_FADES = 500
+_SHIFTS = np.linspace(-12, 12, 2401)
 _LEVELS = np.linspace(-4, 4, 33)
 """Confidences are counted at these log-odds, so that the work does not grow with the examples."""
 
@@ -36,35 +37,44 @@ def wilson(share: float, trials: float) -> Share:
 class Prior(NamedTuple):
     """In log-odds."""
 
+    centre: float
     spread: float
-    """How far a task's confidences tend to be from the truth."""
+    """How far a task's confidences tend to be from the truth: on average, and from task to task."""
     noise: float
-    """What the tested examples cannot settle, however many: it widens the interval and leaves the estimate."""
+    """What the tested examples cannot settle. It widens the interval, and fades as they grow in number."""
 
 
-def recalibrated(
-    confidences: Sequence[float], right: Sequence[float], population: Sequence[float], prior: Prior, gain: float = 0
-) -> Share:
-    """The share of right answers among texts with the confidences in `population`.
+class Trial(NamedTuple):
+    confidence: float
+    right: float = 0
+    weight: float = 1
 
-    An answer is taken to be right with the log-odds of its confidence, plus one shift for the whole task. Tested
-    answers (`confidences`, and whether each was `right`) give the shift's posterior. With few of them the model's own
-    confidence counts for most, and with many, the tests alone. `gain` is added to the shift.
+
+def recalibrated(tested: Sequence[Trial], population: Sequence[Trial], prior: Prior, gain: float = 0) -> Share:
+    """The share of right answers in a `population` of which only the confidences are known.
+
+    An answer is taken to be right with the log-odds of its confidence, plus one shift for the whole task. The `tested`
+    answers give the shift's posterior. With few of them the model's own confidence counts for most, and with many, the
+    tests alone. `gain` is added to the shift.
     """
+    confidences, right, weights = np.array(tested, dtype=float).T
+    weights = weights * weights.sum() / (weights**2).sum()
+    hits, misses = _by_level(confidences, weights * right), _by_level(confidences, weights * (1 - right))
     logits = _LEVELS + _SHIFTS[:, None]
-    hits, misses = _counted(confidences, right), _counted(confidences, [1 - each for each in right])
     log_posterior = -np.logaddexp(0, -logits) @ hits - np.logaddexp(0, logits) @ misses
     # Student's t with 4 degrees of freedom: its heavy tails let the tests overrule a model that is badly wrong.
-    log_posterior -= 2.5 * np.log1p((_SHIFTS / prior.spread) ** 2 / 4)
-    weights = np.exp(log_posterior - log_posterior.max())
-    weights /= weights.sum()
-    shares = _sigmoid(logits + gain) @ _counted(population, [1 / len(population)] * len(population))
-    value = float(weights @ shares)
-    quantiles = np.interp([_TAIL, 1 - _TAIL], weights.cumsum() - weights / 2, shares)
+    log_posterior -= 2.5 * np.log1p(((_SHIFTS - prior.centre) / prior.spread) ** 2 / 4)
+    posterior = np.exp(log_posterior - log_posterior.max())
+    posterior /= posterior.sum()
+
+    confidences, _, weights = np.array(population, dtype=float).T
+    shares = _sigmoid(logits + gain) @ _by_level(confidences, weights / weights.sum())
+    value = float(posterior @ shares)
+    quantiles = np.interp([_TAIL, 1 - _TAIL], posterior.cumsum() - posterior / 2, shares)
     # The population is a sample too.
-    sampling = float(np.std(population)) / math.sqrt(len(population))
-    extra = _Z * math.hypot(sampling, prior.noise * value * (1 - value))
-    low, high = (math.hypot(quantile - value, extra) for quantile in quantiles)
+    sampling = float(confidences.std()) / math.sqrt(len(population))
+    noise = prior.noise * value * (1 - value) / math.sqrt(1 + len(tested) / _NOISE_FADES)
+    low, high = (math.hypot(quantile - value, _Z * sampling, _Z * noise) for quantile in quantiles)
     return Share(value, max(0.0, value - low), min(1.0, value + high))
 
 
@@ -76,8 +86,8 @@ def moved(share: Share, start: float, end: float, widening: float) -> Share:
     return Share(*_sigmoid(logits).tolist())
 
 
-def _counted(confidences: Sequence[float], weights: Sequence[float]) -> NDArray[np.float64]:
-    levels = np.abs(_logit(np.array(confidences))[:, None] - _LEVELS).argmin(1)
+def _by_level(confidences: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    levels = np.abs(_logit(confidences)[:, None] - _LEVELS).argmin(1)
     return np.bincount(levels, weights, len(_LEVELS)).astype(float)
 
 

@@ -3,9 +3,30 @@
 import math
 from typing import NamedTuple
 
+from memiml_core.classification.reporting.estimates import Trial
 from memiml_core.types.examples import Judged
 from memiml_core.types.predictions import MAX_EVIDENCE_LENGTH, LabelPrediction
 from memiml_core.types.reports import Case
+
+
+class Forecast(NamedTuple):
+    """What the model's own scores say of its answer."""
+
+    right: float
+    """The chance that all of it is right."""
+    tags: float
+    """How many labels the text has or gets."""
+    overlap: float
+    """The share of those that it both has and gets."""
+
+    @classmethod
+    def of(cls, prediction: LabelPrediction) -> "Forecast":
+        if prediction.label is not None:
+            return cls(prediction.confidence, 1, prediction.confidence)
+        scores, given = prediction.scores, prediction.labels or ()
+        found = sum(scores.get(label, 0) for label in given)
+        tags = max(len(given) + sum(scores.values()) - found, 1e-6)
+        return cls(math.prod(max(score, 1 - score) for score in scores.values()), tags, found / tags)
 
 
 class Outcome(NamedTuple):
@@ -13,16 +34,21 @@ class Outcome(NamedTuple):
     taught: frozenset[str]
     predicted: frozenset[str]
     confidence: float
-    chance_right: float
+    forecast: Forecast
 
     @classmethod
     def of(cls, example: Judged, prediction: LabelPrediction) -> "Outcome":
         predicted = frozenset(prediction.labels or () if prediction.label is None else [prediction.label])
-        return cls(example, frozenset(example.label_set), predicted, prediction.confidence, chance_right(prediction))
+        return cls(example, frozenset(example.label_set), predicted, prediction.confidence, Forecast.of(prediction))
 
     @property
     def is_right(self) -> bool:
         return self.taught == self.predicted
+
+    @property
+    def tag_trial(self) -> Trial:
+        tags = len(self.taught | self.predicted)
+        return Trial(self.forecast.overlap, len(self.taught & self.predicted) / max(1, tags), max(tags, 1e-6))
 
     def case(self) -> Case:
         return Case(
@@ -34,10 +60,3 @@ class Outcome(NamedTuple):
             confidence=self.confidence,
             truncated=len(self.example.text) > MAX_EVIDENCE_LENGTH,
         )
-
-
-def chance_right(prediction: LabelPrediction) -> float:
-    """The model's own probability that the whole answer is right."""
-    if prediction.label is not None:
-        return prediction.confidence
-    return math.prod(max(score, 1 - score) for score in prediction.scores.values())

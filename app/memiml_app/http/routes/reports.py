@@ -12,10 +12,11 @@ from memiml_app.service.browsing import scan
 from memiml_app.service.scheduler import ADMITTED
 from memiml_app.service.states import Adapted
 from memiml_app.store.base import Record, TaskRef
+from memiml_core.classification import suggestions
 from memiml_core.classification.learner import ClassificationLearner
-from memiml_core.classification.reporting import cross_validation, evaluation, suggestions
-from memiml_core.types.examples import Example
+from memiml_core.classification.reporting import cross_validation, evaluation
 from memiml_core.types.errors import TaskConflictError
+from memiml_core.types.examples import Example
 from memiml_core.types.reports import Report
 
 router = APIRouter(prefix="/tasks", tags=["reports"], responses=REFUSALS, dependencies=[BEARER], route_class=Route)
