@@ -11,10 +11,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from memiml_training.classification.targets.sets import named_sets
-from memiml_training.datasets.opinions import umsab_rows
-from memiml_training.datasets.requests import nlupp_rows
-
 from memiml_core import load_bundle
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.reporting.cross_validation import Task, cross_validate
@@ -24,7 +20,10 @@ from memiml_core.runtime.learner import Features
 from memiml_core.types.examples import Example, Judged, Labelled, MultiLabelled, Unlabelled
 from memiml_core.types.steps import run
 from memiml_core.types.support_sets import kind_of, support_set
+from memiml_training.classification.targets.sets import named_sets
 from memiml_training.datasets.labelled import Split
+from memiml_training.datasets.opinions import umsab_rows
+from memiml_training.datasets.requests import nlupp_rows
 from memiml_training.engine.tables import markdown_table
 
 SHOTS, DRAWS = (2, 3, 5, 10, 20), 4

@@ -30,6 +30,13 @@ class SupportRequest(Posted):
                 {"text": "Broke in a week.", "label": "negative"},
             ]
         },
+        {
+            "examples": [
+                {"label": "billing", "description": "Charges, invoices and refunds."},
+                {"label": "delivery", "description": "Parcels that are late, lost or damaged."},
+                {"unlabelled": "Where is my parcel?"},
+            ]
+        },
         {"examples": [{"text": "I was charged twice and the app crashed.", "labels": ["billing", "bug"]}]},
         {
             "examples": [

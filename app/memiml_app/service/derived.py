@@ -45,11 +45,14 @@ def encode(learner: Learner[Any], stored: Mapping[str, Stored]) -> Steps[Encoded
 
 
 def check_and_encode(
-    learner: Learner[Any], rows: Sequence[Example], new: Mapping[str, Stored]
+    learner: Learner[Any], rows: Sequence[Example], new: Mapping[str, Stored], is_chosen: bool
 ) -> Steps[tuple[list[int], dict[str, bytes]]]:
-    """The rows that the model barely reads, and the features that the new examples lack."""
+    """The rows that the model barely reads, and the features that the new examples lack.
+
+    Only a model that `is_chosen` refuses other languages. A default gives way once there is enough of them.
+    """
     if isinstance(learner, ClassificationLearner):
-        stray = yield from learner.check_in_steps(rows)
+        stray = yield from learner.check_in_steps(rows, refusing=is_chosen)
     else:
         stray = learner.check(rows)
     return stray, (yield from encode(learner, new)).fresh

@@ -76,7 +76,7 @@ class Teaching:
         planned, stray, features = await planning(seen), list[int](), dict[str, bytes]()
         if rows:
             learner = await self._catalogue.learner(planned.change.record)
-            steps = derived.check_and_encode(learner, rows, planned.change.put)
+            steps = derived.check_and_encode(learner, rows, planned.change.put, bool(planned.change.record.model))
             stray, features = await self._scheduler.submit(ref.tenant, steps)
 
         async def plan(found: Record | None) -> Change:

@@ -45,15 +45,16 @@ class TextReader(Learner[LabelPrediction]):
     def check(self, examples: Sequence[Example]) -> list[int]:
         return run(self.check_in_steps(examples))
 
-    def check_in_steps(self, examples: Sequence[Example]) -> Steps[list[int]]:
-        """`check`, with a pause after each example."""
+    def check_in_steps(self, examples: Sequence[Example], refusing: bool = True) -> Steps[list[int]]:
+        """`check`, with a pause after each example. Unless `refusing`, it takes texts in any language."""
         super().check(examples)
         stray = []
         for row, example in enumerate(examples):
             if not isinstance(example, Declaration) and not self._reads(example.words):
                 stray.append(row)
             yield None
-        if 2 * len(stray) > len(examples) and self._language_check.are_foreign([examples[row].words for row in stray]):
+        is_mostly_stray = refusing and 2 * len(stray) > len(examples)
+        if is_mostly_stray and self._language_check.are_foreign([examples[row].words for row in stray]):
             raise InvalidInputError(
                 f"examples: the model {self.name!r} cannot read {len(stray)} of these {len(examples)} texts, such "
                 f"as examples[{stray[0]}]. For other languages, give the task the model 'multilingual'."

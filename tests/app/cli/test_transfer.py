@@ -31,6 +31,7 @@ def test_an_export_imports_though_its_examples_could_not_be_taught_together(api,
     for id in api.teach("t", [*reviews(5), *FOREIGN])["ids"][:3]:
         api.ok("DELETE", f"/tasks/t/support/{id}")
     exported = held(api)
+    api.ok("PUT", "/tasks/other", {"kind": "classification", "model": "tiny-classifier"})
     assert api.post("/tasks/other/support", json={"examples": exported}).status_code == 422
     memiml(api, "export", "-o", tmp_path / "export")
     api.teach("t", [*reviews(2, seed=7, labels=("new", "newer")), exported[0] | {"text": "the lamp"}])

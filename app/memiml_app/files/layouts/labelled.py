@@ -54,11 +54,18 @@ def from_labelled(table: Table, reading: Reading) -> list[Found]:
         only_declaring = {id(row) for row in declaring if not any(as_text(row.cells[at]) for at in texts_at)}
         # A row that is also an example gives its id to the example.
         ids = [fields if id(row) in only_declaring else {} for row, fields in _with_ids(table, declaring, how)]
-        found += _declarations(table, declaring, ids, description_at, reading)
+        naming = reading
+        if {"label", "labels"} <= set(table.header) and not how.label_column:  # As in a multi-label task's examples.
+            naming, reading = (_with_label_column(reading, name) for name in ("label", "labels"))
+        found += _declarations(table, declaring, ids, description_at, naming)
         rows = [row for row in rows if id(row) not in only_declaring]
         declared = {fields["label"]: 0 for _, fields in found if "label" in fields}
         reading = reading._replace(known_labels=declared | reading.known_labels)
     return found + (_examples(table, rows, table.text_at(text), reading) if rows else [])
+
+
+def _with_label_column(reading: Reading, name: str) -> Reading:
+    return reading._replace(how=reading.how.model_copy(update={"label_column": name}))
 
 
 def _parted(rows: Sequence[Row], marks: Sequence[bool]) -> tuple[list[Row], list[Row]]:
