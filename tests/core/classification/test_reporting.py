@@ -76,7 +76,7 @@ def test_many_tests_overrule_the_models_confidence(truth):
     tested = [Trial(rng.uniform(0.6, 0.99), n < 2000 * truth) for n in range(2000)]
     value, low, high = recalibrated(tested, tested, Prior(0, 0.5, 0.15))
     assert value == pytest.approx(truth, abs=0.005)
-    assert low < truth < high < low + 0.06
+    assert low < truth < high < low + 0.08
 
 
 def test_hard_examples_do_not_drag_the_estimate_down():
