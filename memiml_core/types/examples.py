@@ -5,8 +5,9 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from operator import not_
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -91,6 +92,11 @@ class _Example(Posted):
     @property
     def digest(self) -> str:
         """A hash of what a model reads of it. Examples with one digest have the same features."""
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
+        """Without the underscore, `dict(example)` would list it."""
         return _hash(self.content())
 
     @property
@@ -100,6 +106,12 @@ class _Example(Posted):
     @property
     def identity(self) -> str:
         return self.id or self.default_id
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        if set(update or ()) - {"id", "time"}:
+            copy.__dict__.pop("_digest", None)
+        return copy
 
 
 def _hash(content: object) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from memiml_core.types.errors import InvalidInputError
-from memiml_core.types.examples import Declaration, Labelled, Unlabelled
+from memiml_core.types.examples import EXAMPLE, Declaration, Labelled, Unlabelled
 from memiml_core.types.support_sets import kind_of, relabelled, support_set
 
 TAUGHT = {"text": "Love it.", "label": "good"}
@@ -40,6 +40,14 @@ def test_a_declarations_default_id_follows_its_label():
     stored = Declaration(id=Declaration(**DECLARED).identity, **DECLARED)
     assert relabelled(stored, {"billing": "money"}).id == Declaration(label="money", description="").identity
     assert relabelled(Declaration(id="mine", **DECLARED), {"billing": "money"}).id == "mine"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_remembered_digest_is_no_field_and_does_not_outlive_the_content():
+    example = Declaration(**DECLARED)
+    assert example.digest != relabelled(example, {"billing": "money"}).digest
+    assert example == Declaration(**DECLARED) == EXAMPLE.validate_json(EXAMPLE.dump_json(example))
+    assert dict(example).keys() == {"id", "label", "description"}
 
 
 def test_declarations_and_unlabelled_texts_go_with_either_kind_of_labels():
