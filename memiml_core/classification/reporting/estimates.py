@@ -37,58 +37,53 @@ def wilson(share: float, trials: float) -> Share:
 class Prior(NamedTuple):
     """In log-odds."""
 
-    centre: float
     spread: float
-    """How far a task's confidences tend to be from the truth: on average, and from task to task."""
+    """How far a task's confidences tend to be from the truth."""
     noise: float
     """What the tested examples cannot settle. It widens the interval, and fades as they grow in number."""
 
 
-class Trial(NamedTuple):
-    confidence: float
-    right: float = 0
-    weight: float = 1
-
-
-def recalibrated(tested: Sequence[Trial], population: Sequence[Trial], prior: Prior, gain: float = 0) -> Share:
+def recalibrated(
+    tested: Sequence[tuple[float, bool]], population: Sequence[float], prior: Prior, gain: float = 0
+) -> Share:
     """The share of right answers in a `population` of which only the confidences are known.
 
     An answer is taken to be right with the log-odds of its confidence, plus one shift for the whole task. The `tested`
     answers give the shift's posterior. With few of them the model's own confidence counts for most, and with many, the
     tests alone. `gain` is added to the shift.
     """
-    confidences, right, weights = np.array(tested, dtype=float).T
-    weights = weights * weights.sum() / (weights**2).sum()
-    hits, misses = _by_level(confidences, weights * right), _by_level(confidences, weights * (1 - right))
+    hits, misses = (_by_level([c for c, is_right in tested if is_right == wanted]) for wanted in (True, False))
     logits = _LEVELS + _SHIFTS[:, None]
     log_posterior = -np.logaddexp(0, -logits) @ hits - np.logaddexp(0, logits) @ misses
     # Student's t with 4 degrees of freedom: its heavy tails let the tests overrule a model that is badly wrong.
-    log_posterior -= 2.5 * np.log1p(((_SHIFTS - prior.centre) / prior.spread) ** 2 / 4)
+    log_posterior -= 2.5 * np.log1p((_SHIFTS / prior.spread) ** 2 / 4)
     posterior = np.exp(log_posterior - log_posterior.max())
     posterior /= posterior.sum()
 
-    confidences, _, weights = np.array(population, dtype=float).T
-    shares = _sigmoid(logits + gain) @ _by_level(confidences, weights / weights.sum())
+    shares = _sigmoid(logits + gain) @ _by_level(population) / len(population)
     value = float(posterior @ shares)
     quantiles = np.interp([_TAIL, 1 - _TAIL], posterior.cumsum() - posterior / 2, shares)
     # The population is a sample too.
-    sampling = float(confidences.std()) / math.sqrt(len(population))
+    sampling = float(np.std(population)) / math.sqrt(len(population))
     noise = prior.noise * value * (1 - value) / math.sqrt(1 + len(tested) / _NOISE_FADES)
     low, high = (math.hypot(quantile - value, _Z * sampling, _Z * noise) for quantile in quantiles)
     return Share(value, max(0.0, value - low), min(1.0, value + high))
 
 
+def shifted(share: float, start: float, end: float) -> float:
+    """A share, moved by the log-odds from `start` to `end`."""
+    return float(_sigmoid(_logit(np.array([share, start, end])) @ [1, -1, 1]))
+
+
 def moved(share: Share, start: float, end: float, widening: float) -> Share:
-    """A share, moved by the log-odds from `start` to `end`, with an interval that is `widening` times as wide."""
-    centre, low, high = _logit(np.array(share))
-    shift = _logit(np.array(end)) - _logit(np.array(start))
-    logits = centre + shift + widening * np.array([0, low - centre, high - centre])
-    return Share(*_sigmoid(logits).tolist())
+    """`shifted` with its interval, which becomes `widening` times as wide."""
+    value, low, high = (shifted(each, start, end) for each in share)
+    return Share(value, max(0, value - widening * (value - low)), min(1, value + widening * (high - value)))
 
 
-def _by_level(confidences: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    levels = np.abs(_logit(confidences)[:, None] - _LEVELS).argmin(1)
-    return np.bincount(levels, weights, len(_LEVELS)).astype(float)
+def _by_level(confidences: Sequence[float]) -> NDArray[np.float64]:
+    levels = np.abs(_logit(np.array(confidences))[:, None] - _LEVELS).argmin(1)
+    return np.bincount(levels, minlength=len(_LEVELS)).astype(float)
 
 
 def _logit(shares: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from memiml_core.classification.reporting.estimates import Trial
 from memiml_core.types.examples import Judged
 from memiml_core.types.predictions import MAX_EVIDENCE_LENGTH, LabelPrediction
 from memiml_core.types.reports import Case
@@ -16,8 +15,8 @@ class Forecast(NamedTuple):
     """The chance that all of it is right."""
     tags: float
     """How many labels the text has or gets."""
-    overlap: float
-    """The share of those that it both has and gets."""
+    found: float
+    """How many it both has and gets."""
 
     @classmethod
     def of(cls, prediction: LabelPrediction) -> "Forecast":
@@ -25,8 +24,8 @@ class Forecast(NamedTuple):
             return cls(prediction.confidence, 1, prediction.confidence)
         scores, given = prediction.scores, prediction.labels or ()
         found = sum(scores.get(label, 0) for label in given)
-        tags = max(len(given) + sum(scores.values()) - found, 1e-6)
-        return cls(math.prod(max(score, 1 - score) for score in scores.values()), tags, found / tags)
+        tags = len(given) + sum(scores.values()) - found
+        return cls(math.prod(max(score, 1 - score) for score in scores.values()), tags, found)
 
 
 class Outcome(NamedTuple):
@@ -44,11 +43,6 @@ class Outcome(NamedTuple):
     @property
     def is_right(self) -> bool:
         return self.taught == self.predicted
-
-    @property
-    def tag_trial(self) -> Trial:
-        tags = len(self.taught | self.predicted)
-        return Trial(self.forecast.overlap, len(self.taught & self.predicted) / max(1, tags), max(tags, 1e-6))
 
     def case(self) -> Case:
         return Case(

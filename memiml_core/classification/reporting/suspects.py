@@ -12,18 +12,24 @@ from memiml_core.types.reports import Case, Contradiction
 from memiml_core.types.steps import Steps
 
 _LISTED = 100
+_ONE_LABEL, _ONE_TAG = 2.0, 4.5
+"""The log-odds against a label at which it is likelier wrong than right, if a few in a hundred are wrong. A text has
+many tags, each a chance of a false alarm. Chosen on the validation splits of `benchmarks/reports.py`."""
 
 
 def doubt(example: Judged, prediction: LabelPrediction) -> float:
+    """Above 0 if the example looks mislabelled, by a prediction that was made without it."""
     scores = {label: min(max(score, 1e-9), 1 - 1e-7) for label, score in prediction.scores.items()}
     if prediction.label is not None:
-        return math.log(scores[prediction.label] / scores[example.label_set[0]] / (len(scores) - 1))
-    return max((-1 if label in example.label_set else 1) * math.log(p / (1 - p)) for label, p in scores.items())
+        # A slip could have gone to any of the other labels.
+        return math.log(scores[prediction.label] / scores[example.label_set[0]] / (len(scores) - 1)) - _ONE_LABEL
+    against = ((1 - p) / p if label in example.label_set else p / (1 - p) for label, p in scores.items())
+    return math.log(max(against)) - _ONE_TAG
 
 
 def mislabelled(outcomes: Sequence[Outcome], doubts: Sequence[float]) -> list[Case]:
     ranked = sorted(zip(doubts, outcomes, strict=True), key=lambda pair: -pair[0])
-    return [outcome.case() for doubt, outcome in ranked[:_LISTED] if doubt > 3]
+    return [outcome.case() for doubt, outcome in ranked[:_LISTED] if doubt > 0]
 
 
 def wording(example: Judged) -> str:

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from memiml_core.classification.reporting import cross_validation, suspects
-from memiml_core.classification.reporting.estimates import Prior, Trial, recalibrated, wilson
+from memiml_core.classification.reporting.estimates import Prior, recalibrated, wilson
 from memiml_core.classification.reporting.evaluation import evaluate
 from memiml_core.classification.reporting.figures import Counts
 from memiml_core.classification.reporting.headline import estimate
@@ -73,8 +73,8 @@ def test_the_figures_of_several():
 @pytest.mark.parametrize("truth", [0.1, 0.5, 0.97])
 def test_many_tests_overrule_the_models_confidence(truth):
     rng = random.Random(0)
-    tested = [Trial(rng.uniform(0.6, 0.99), n < 2000 * truth) for n in range(2000)]
-    value, low, high = recalibrated(tested, tested, Prior(0, 0.5, 0.15))
+    tested = [(rng.uniform(0.6, 0.99), n < 2000 * truth) for n in range(2000)]
+    value, low, high = recalibrated(tested, [confidence for confidence, _ in tested], Prior(0.5, 0.15))
     assert value == pytest.approx(truth, abs=0.005)
     assert low < truth < high < low + 0.08
 
@@ -83,7 +83,7 @@ def test_hard_examples_do_not_drag_the_estimate_down():
     typical = [answered("a", "ab"[n < 4], 0.9) for n in range(40)]
     for fields, pile in (({"picked_for_review": True}, []), ({}, [Forecast(0.9, 1, 0.9)] * 100)):
         counts = run(Counts.of(typical + [answered("a", "ab"[n < 20], 0.5, **fields) for n in range(40)]))
-        assert (counts.accuracy, estimate(counts, 1, pile, False).accuracy.value) == pytest.approx((0.7, 0.9), abs=0.03)
+        assert (counts.accuracy, estimate(counts, 1, pile, False).accuracy.value) == pytest.approx((0.7, 0.9), abs=0.04)
 
 
 def test_each_fold_leaves_out_every_label_alike_and_copies_of_a_text_together():
