@@ -85,7 +85,7 @@ def _show(found: Report) -> None:
         ("balanced accuracy", found.balanced_accuracy if found.f1 is None else None, found.balanced_accuracy_interval),
     ]
     shown = ((name, _share(value), _span(interval)) for name, value, interval in figures if value is not None)
-    show_table(["measure", "", "90% interval"], shown)
+    show_table(["measure", "value", "90% interval"], shown)
     _section(
         ["label", "examples", "recall", "90% interval", "precision"],
         [

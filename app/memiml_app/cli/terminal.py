@@ -36,6 +36,7 @@ Sheet = Annotated[str | None, typer.Option(help="Which sheet of a workbook.")]
 Encoding = Annotated[str | None, typer.Option(help="A text file's encoding, if it is detected wrongly.")]
 
 BATCH_BYTES = 4 * 2**20
+_PIPED_WIDTH = 200
 _GAP, _NARROWEST = 4, 12
 """Columns are two spaces apart, and a heading gets two more."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -81,9 +82,10 @@ def show_json(value: Any) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In a terminal, the widest columns wrap so that the table fits."""
+    """The widest columns wrap, so that the table fits."""
     cells = [[plain("" if cell is None else str(cell)).expandtabs() for cell in row] for row in rows]
-    widths = _fitting([header, *cells], shutil.get_terminal_size().columns) if cells and sys.stdout.isatty() else None
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
+    widths = _fitting([header, *cells], room) if cells else None
     say(tabulate(cells, list(map(plain, header)), disable_numparse=True, maxcolwidths=widths))
 
 

@@ -43,7 +43,10 @@ def cross_validate(task: Task) -> Steps[Report]:
     wordings = yield from collect(map(suspects.wording, judged.values()))
     tests = yield from run_folds(task, folds_of(judged, wordings))
     if not tests.outcomes:
-        raise TaskConflictError("Nothing to report yet: post a second example of some label, and at least two labels.")
+        raise TaskConflictError(
+            "Nothing to report yet: the task needs two labels, and two examples of some label or one of a declared "
+            "label. Or evaluate it against other examples."
+        )
     counts, multilabel = (yield from Counts.of(tests.outcomes)), task.state.kind == "multilabel"
     headline = estimate(counts, tests.kept_share, (yield from pile_forecasts(task)), multilabel)
     per_label = Counter(dict.fromkeys(task.state.labels, 0))
