@@ -26,7 +26,7 @@ from memiml_training.datasets.opinions import umsab_rows
 from memiml_training.datasets.requests import nlupp_rows
 from memiml_training.engine.tables import markdown_table
 
-SHOTS, DRAWS = (2, 3, 5, 10, 20), 4
+SHOTS, DRAWS = (2, 3, 5, 10, 20), 3
 POOL, PILE, QUERIES, MOST_LABELS = 800, 300, 500, 12
 REVIEWED, FLIPPED = 30, 0.1
 
