@@ -13,7 +13,7 @@ import pytest
 
 from memiml_app import limits
 from memiml_app.store import large_reads
-from memiml_core.classification import learner
+from memiml_core.classification.texts import reader
 from support.servers import Client, Replica, serving, wait_until
 from support.tiny_data import dialogues, reviews
 
@@ -95,7 +95,7 @@ def test_a_long_text_is_tokenised_in_parts_and_read_as_if_whole(classifier, monk
     monkeypatch.setattr(classifier.keys.tokenizer, "encode", lambda text: lengths.append(len(text)) or encode(text))
     in_parts = classifier.predict(state, texts)
     assert max(lengths) < 0.6 * len(texts[1])
-    monkeypatch.setattr(learner, "_CHARACTERS_AT_ONCE", 10**6)
+    monkeypatch.setattr(reader, "_CHARACTERS_AT_ONCE", 10**6)
     assert (in_parts, in_parts[1].truncated) == (classifier.predict(state, texts), True)
 
 
