@@ -1,0 +1,46 @@
+// A form for typing one thing after another. It empties as soon as it is sent, and not when the answer comes, by which
+// time the next is being typed. What could not be stored is kept, to send again or to correct.
+
+import { useRef, useState } from "preact/hooks";
+import { isCancelled } from "../service/api.js";
+import { bound, Button, Problem } from "./controls.js";
+import { quoted } from "./format.js";
+import { html } from "./html.js";
+
+/** `store(fields)` saves one entry, and `nameOf(fields)` is its text for a message. */
+export function useEntry(empty, store, nameOf) {
+  const [fields, setFields] = useState(empty);
+  const [failed, setFailed] = useState([]);
+  const made = useRef(0);
+  const drop = (entry) => setFailed((all) => all.filter((other) => other !== entry));
+  const set = (some) => setFields((old) => ({ ...old, ...some }));
+
+  async function save(values) {
+    try {
+      await store(values);
+    } catch (error) {
+      if (!isCancelled(error)) setFailed((all) => [...all, { key: made.current++, values, error }]);
+    }
+  }
+
+  /** `kept` fields stay filled in for the next entry. */
+  function submit(kept = {}) {
+    setFields({ ...empty, ...kept });
+    save(fields);
+  }
+
+  const failures = failed.map((entry) => {
+    const then = (work) => () => {
+      drop(entry);
+      work(entry.values);
+    };
+    return html`
+      <${Problem} key=${entry.key} retry=${then(save)}
+        error="${quoted(nameOf(entry.values))} was not saved. ${entry.error.message}">
+        ${!nameOf(fields) && html`<${Button} class="small" onClick=${then(setFields)}>Edit<//>`}
+        <${Button} class="small" onClick=${() => drop(entry)}>Discard<//>
+      <//>`;
+  });
+
+  return { fields, set, submit, failures, bind: (name) => bound(fields[name], (value) => set({ [name]: value })) };
+}
