@@ -23,10 +23,10 @@ export function useEntry(empty, store, nameOf) {
     }
   }
 
-  /** `kept` fields stay filled in for the next entry. */
-  function submit(kept = {}) {
+  /** `kept` fields stay filled in for the next entry, and `corrected` ones are saved in place of the form's. */
+  function submit(kept = {}, corrected = {}) {
     setFields({ ...empty, ...kept });
-    save(fields);
+    save({ ...fields, ...corrected });
   }
 
   const failures = failed.map((entry) => {

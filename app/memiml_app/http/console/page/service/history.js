@@ -25,7 +25,7 @@ export function* batches(changes, most = MOST_IN_A_BATCH) {
 export async function takeBack(task, changes, revision) {
   const reversed = changes.map(({ id, before, after }) => ({ id, before: after, after: before })).reverse();
   let left = 0;
-  for (const batch of batches(reversed)) left += (await task.apply(batch, { mode: "undo", revision })).skipped;
+  for (const batch of batches(reversed)) left += (await task.apply(batch, { mode: "exact", revision })).skipped;
   return left;
 }
 

@@ -14,6 +14,8 @@ export class OpenTask extends Observed {
   applied = [];
   /** Long work that is running, by name. */
   jobs = {};
+  /** Which examples the list shows: a `type` of them, or those with a `label`. */
+  filter = {};
   isGone = false;
   failure = null;
   /** Counts the times that the task was found changed by someone else. */
@@ -78,8 +80,13 @@ export class OpenTask extends Observed {
   }
 
   apply(changes, options) {
-    const body = { revision: this.info?.revision, changes, ...options };
-    return this.write(() => this.call("POST", "console/edit", { body }));
+    const { revision } = this.info ?? {};
+    return this.write(() => this.send(changes, { revision, ...options }));
+  }
+
+  /** `apply`, for work that has its turn already. */
+  send(changes, options) {
+    return this.call("POST", "console/edit", { body: { revision: this.info?.revision, changes, ...options } });
   }
 
   /** Changes the task's kind, model, voice or expiry, unless it is no longer as the page shows it. */
@@ -154,6 +161,6 @@ export class OpenTask extends Observed {
   #lose() {
     this.#stop.abort();
     this.#stop = new AbortController();
-    this.update({ info: null, applied: [], jobs: {}, isGone: true, failure: null, history: new History(this) });
+    this.update({ info: null, applied: [], jobs: {}, filter: {}, isGone: true, failure: null, history: new History(this) });
   }
 }
