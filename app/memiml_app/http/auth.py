@@ -15,7 +15,7 @@ from memiml_app.settings import KEYLESS_TENANT, Settings, is_loopback
 from memiml_core.types.errors import MemimlError
 
 PREDICT_ONLY = "This key can only predict, and without `evidence`. Use a key from MEMIML_API_KEYS."
-_PUBLIC = re.compile(r"/(|health|ready|metrics|docs|openapi\.json|(console|docs/assets)/[\w.-]+)")
+_PUBLIC = re.compile(r"/(|health|ready|metrics|docs|openapi\.json|console/[\w./-]+|docs/assets/[\w.-]+)")
 _IMPORT = re.compile(r"/tasks/[^/]+/import")
 _PREDICTION = re.compile(r"POST (/tasks/[^/]+/predict|/v1/chat/completions)")
 

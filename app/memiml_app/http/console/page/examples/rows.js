@@ -32,16 +32,16 @@ function useSteadyRows(task, loaded) {
   return [...list.rows];
 }
 
-/** `suggestions` maps an id to the labels that the model would give it. */
+/** `suggestions` maps an id to a function from the labels that it has to those that the model would give it. */
 export function ExampleRows({ task, examples, suggestions, label }) {
   return html`
     <ul class="rows" aria-label=${label}>
       ${useSteadyRows(task, examples).map(([id, example]) => html`
-        <${Row} key=${id} task=${task} example=${example} suggested=${suggestions?.get(id)} />`)}
+        <${Row} key=${id} task=${task} example=${example} suggest=${suggestions?.get(id)} />`)}
     </ul>`;
 }
 
-function Row({ task, example, suggested }) {
+function Row({ task, example, suggest }) {
   const acting = useAction();
   const row = useRef();
   const [height, setHeight] = useState(0);
@@ -52,7 +52,8 @@ function Row({ task, example, suggested }) {
   const labels = example && labelsOf(example);
   const relabel = (chosen, newLabels) => act(() => giveLabels(task, example, chosen, newLabels));
   const about = example && shortened(wordsOf(example));
-  const canFollow = example && suggested?.every((name) => Object.hasOwn(task.info.labels, name));
+  const suggested = example?.text && suggest?.(labels);
+  const canFollow = suggested?.every((name) => Object.hasOwn(task.info.labels, name));
 
   return html`
     <li ref=${row} class="example" aria-busy=${acting.isBusy ?? false} style=${{ minHeight: `${height}px` }}>

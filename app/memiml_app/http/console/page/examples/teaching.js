@@ -15,7 +15,8 @@ export const remove = (task, example) => task.edit(`Deleted ${quoted(wordsOf(exa
 export function addTyped(task, example, newLabels = []) {
   return task.write(async () => {
     const [before = null] = await task.find({ like: example });
-    const answer = await task.send([change(before, example)], { new_labels: newLabels });
+    const after = before && example.text ? { ...example, text: wordsOf(before) } : example;
+    const answer = await task.send([change(before, after)], { new_labels: newLabels });
     task.history.add(titleOfAdding(before, example), answer.applied, answer.task.revision);
     return answer;
   });

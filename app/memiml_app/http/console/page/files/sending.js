@@ -17,7 +17,8 @@ export async function sendChanges(task, job, changes, title, settings = {}) {
   async function undo() {
     const left = await takeBack(task, sent, revision);
     // A task's kind can go back only if nothing else has been added since.
-    const restored = former.filter(([name]) => name !== "kind" || !task.info.total);
+    const isFixed = [kind, task.info.kind].includes("dialogue") ? task.info.total : task.info.labelled;
+    const restored = former.filter(([name]) => name !== "kind" || !isFixed);
     if (restored.length) await task.configure(Object.fromEntries(restored));
     return left;
   }

@@ -6,7 +6,7 @@ import { Dialog } from "../parts/dialog.js";
 import { html } from "../parts/html.js";
 
 const SHOWN_MS = 12_000;
-const PREFIXES = { done: "", undoing: "Undoing: ", undone: "Undone: " };
+const PREFIXES = { unchanged: "", done: "", undoing: "Undoing: ", undone: "Undone: " };
 
 const told = (entry) => `${PREFIXES[entry.state]}${entry.title} ${entry.remark}`;
 
@@ -38,7 +38,7 @@ export function UndoBar({ history }) {
       ${entry && html`
         <div onPointerEnter=${hold} onPointerLeave=${release} onFocusIn=${hold} onFocusOut=${release}>
           <span class="text">${told(entry)}</span>
-          ${entry.state !== "undone" && html`
+          ${entry.undo && html`
             <${Button} class="small" off=${entry.state !== "done"} onClick=${() => history.undo(entry)}>Undo<//>`}
           <${Button} class="quiet icon" aria-label="Dismiss" onClick=${() => history.show(null)}>×<//>
         </div>`}

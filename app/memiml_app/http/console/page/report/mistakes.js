@@ -9,11 +9,11 @@ import { useLoaded } from "../parts/hooks.js";
 import { html } from "../parts/html.js";
 import { useFirst } from "../parts/paging.js";
 
-/** The examples are read afresh by their ids, so an old report shows nothing that was deleted. */
+/** The examples are read afresh by their ids, so an old report shows nothing that was deleted or relabelled. */
 export function Cases({ task, cases }) {
   const ids = cases.map(({ id }) => id);
   const found = useLoaded((signal) => task.find({ ids }, signal), [ids, task.changesElsewhere]);
-  const suggestions = new Map(cases.map(({ id, predicted }) => [id, predicted]));
+  const suggestions = new Map(cases.map(({ id, suggest }) => [id, suggest]));
   return html`
     <${Problem} error=${found.error} retry=${found.retry} />
     ${found.isLoading && !found.value && html`<${Waiting} />`}

@@ -59,21 +59,26 @@ export function Report({ task }) {
 function Errors({ task, report }) {
   const fixing = "Open one to see its examples. Correct any that you labelled wrongly; otherwise, teach more like them.";
   if (report.kind !== "multilabel") {
-    const kinds = report.confusions.map(({ label, predicted, count, examples }) => ({
-      title: html`${chip(label)} taken for ${chip(predicted)}`, count, cases: examples, label,
+    const kinds = report.confusions.map(({ label, predicted, count, ids }) => ({
+      title: html`${chip(label)} taken for ${chip(predicted)}`, count, label,
+      cases: ids.map((id) => ({ id, suggest: () => [predicted] })),
     }));
     return html`<${Mistakes} task=${task} title="Confusions" about=${fixing} kinds=${kinds} />`;
   }
   const kinds = (tags, isTaught) =>
-    tags.map(({ label, count, examples }) => ({ title: chip(label), count, cases: examples, label: isTaught && label }));
+    tags.map(({ label, count, ids }) => {
+      const suggest = (labels) => [...labels.filter((other) => other !== label), ...(isTaught ? [] : [label])];
+      return { title: chip(label), count, cases: ids.map((id) => ({ id, suggest })), label: isTaught && label };
+    });
   return html`
     <${Mistakes} task=${task} title="Missed tags" about="You gave these, and it did not. ${fixing}" kinds=${kinds(report.missed, true)} />
     <${Mistakes} task=${task} title="Extra tags" about="It gave these, and you did not." kinds=${kinds(report.extra, false)} />`;
 }
 
 function Doubts({ task, report: { mislabelled, contradictions } }) {
+  const suspects = mislabelled.map(({ id, predicted }) => ({ id, suggest: () => predicted }));
   const kinds = [
-    ...(mislabelled.length ? [{ title: "Perhaps mislabelled", count: mislabelled.length, cases: mislabelled }] : []),
+    ...(suspects.length ? [{ title: "Perhaps mislabelled", count: suspects.length, cases: suspects }] : []),
     ...contradictions.map(({ ids, labels }) => ({
       title: `One text with several labels: ${shortened(labels.join(", "), 80)}`,
       count: ids.length,

@@ -42,7 +42,8 @@ export class History {
   }
 
   add(title, changes, revision) {
-    return this.addWithUndo(title, () => takeBack(this.#task, changes, revision));
+    if (changes.length) this.addWithUndo(title, () => takeBack(this.#task, changes, revision));
+    else this.show({ title, state: "unchanged", remark: "" });
   }
 
   /** `undo` returns how many examples it had to leave. */
@@ -50,7 +51,6 @@ export class History {
     const entry = { key: this.#made++, title, undo, state: "done", remark: "" };
     this.entries = [entry, ...this.entries.slice(0, KEPT - 1)];
     this.show(entry);
-    return entry;
   }
 
   show(entry) {
