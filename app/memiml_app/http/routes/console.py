@@ -26,7 +26,7 @@ _POLICY = (
 
 
 @router.get("/")
-def page() -> Response:
+async def page() -> Response:
     text = (_FOLDER / "index.html").read_text("utf-8")
     # An import map can only be inline, so the policy names it by its hash.
     (import_map,) = re.findall(r'<script type="importmap">(.*?)</script>', text, re.DOTALL)
@@ -36,7 +36,7 @@ def page() -> Response:
 
 
 @router.get("/console/{name:path}")
-def asset(request: Request, name: str) -> Response:
+async def asset(request: Request, name: str) -> Response:
     if (path := _assets().get(name)) is None:
         raise HTTPException(404)
     tag = f'"{hashlib.sha256(content := path.read_bytes()).hexdigest()}"'

@@ -24,11 +24,12 @@ def node_modules(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(api):
     with sync_playwright() as playwright:
         # Playwright turns off the back/forward cache, which users' browsers have.
         kept = ["--disable-back-forward-cache"]
-        yield playwright.chromium.launch(executable_path=program("chromium"), ignore_default_args=kept)
+        chromium = playwright.chromium.launch(executable_path=program("chromium"), ignore_default_args=kept)
+        yield chromium.new_context(base_url=str(api.base_url))
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,8 @@ def screen():
 @pytest.fixture
 def console(browser, api, screen, node_modules):
     """With a task id of its own. It fails on any script error, breach of the page's policy, or call to another site."""
-    page, faults = browser.new_page(base_url=str(api.base_url), viewport=screen), []
+    page, faults = browser.new_page(), []
+    page.set_viewport_size(screen)
     page.on("pageerror", faults.append)
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda sent: sent.url.startswith((str(api.base_url), "data:")) or faults.append(sent.url))

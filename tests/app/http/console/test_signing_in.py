@@ -57,11 +57,10 @@ def test_the_next_user_gets_none_of_the_last_ones_undo(console):
 @pytest.mark.parametrize("tab", [None, "examples"])
 def test_a_revoked_key_clears_the_screen_with_no_click(console, tab):
     console.teach([SECRET])
-    console.page.clock.install()
+    console.page.add_init_script("const every = setInterval; setInterval = (work, ms) => every(work, ms / 50)")
     console.open(tab)
     expect(console.page.locator(".rows > li").first).to_be_visible()
     with console.failing("/tasks", 401):
-        console.page.clock.fast_forward(16_000)
         expect(console.alert).to_contain_text("no longer works")
     expect(console.field("API key")).to_be_focused()
     assert "marmalade" not in console.page.content()

@@ -46,7 +46,7 @@ function Row({ task, example, suggest }) {
   const row = useRef();
   const [height, setHeight] = useState(0);
   const act = (work) => {
-    setHeight(row.current.offsetHeight);
+    setHeight(row.current.getBoundingClientRect().height);
     acting.run(work);
   };
   const labels = example && labelsOf(example);
