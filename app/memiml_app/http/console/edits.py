@@ -83,7 +83,7 @@ async def relabel(request: Request, app: App, ref: Task, body: Relabel) -> Edite
             async with app.states.whole(ref, record, "write") as snapshot:
                 change = await app.scheduler.submit(ref.tenant, renaming(snapshot, {body.old: body.new}))
                 applied = await asyncio.to_thread(_as_changes, snapshot, change)
-        after = await app.teaching.relabel(ref, body.old, body.new, Expected(revision=record.revision))
+        after = await app.teaching.relabel(ref, body.old, body.new, Expected(revision=record.revision), adapt=False)
         return Edited(task=task_info(app, ref.task, after), previous=record.revision, applied=applied)
 
     return await unless_abandoned(request, _at_one_revision(app, ref, body.revision, work))
@@ -128,15 +128,21 @@ async def _edit(app: Service, ref: TaskRef, record: Record, body: Edit) -> Edite
     # An example that is removed and posted at once is replaced even by an unlabelled text, which otherwise gives way.
     remove = [change.identity for change in changes if change.before or not change.after]
     expected = Expected(revision=record.revision)
-    taught = await app.teaching.teach(ref, rows, record, expected=expected, remove=remove, adapt=False)
+    # The task adapts when it is next asked, so a run of edits waits for that once.
+    if body.mode == "exact":
+        fields, unreadable = {"kind": record.kind}, 0
+        written = await app.teaching.load(ref, fields, rows, False, record, expected, remove=remove, adapt=False)
+    else:
+        taught = await app.teaching.teach(ref, rows, record, expected=expected, remove=remove, adapt=False)
+        written, unreadable = taught.record, len(taught.unreadable)
     after = await stored_examples(app.store, ref, ids := dict.fromkeys([*(c.identity for c in changes), *before]))
     made = (ExampleChange(id=id, before=before.get(id), after=after.get(id)) for id in ids)
     return Edited(
-        task=task_info(app, ref.task, taught.record),
+        task=task_info(app, ref.task, written),
         previous=record.revision,
         applied=[change for change in made if change.before != change.after],
         skipped=len(body.changes) - len(changes),
-        unreadable=len(taught.unreadable),
+        unreadable=unreadable,
     )
 
 

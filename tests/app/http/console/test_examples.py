@@ -176,3 +176,27 @@ def test_a_page_opens_at_its_top_and_emptying_the_last_goes_back(console):
     console.click_twice(console.row().get_by_role("button", name="Delete"))
     expect(console.row()).to_have_count(20)
     assert console.info["total"] == 40
+
+
+def test_a_failure_is_told_even_if_its_row_has_gone_from_view(console):
+    console.teach(THREE)
+    console.open("examples")
+    with console.holding("/edit") as held:
+        console.label_button(console.row("first")).press("Enter")
+        console.type("neutral\n")
+        console.go("Labels")
+        console.wait_for(lambda: held)
+        held.pop().abort()
+    expect(console.last_change).to_contain_text("was not saved")
+
+
+def test_a_picker_that_was_open_meanwhile_does_not_drop_a_tag_added_since(console):
+    console.teach(TAGGED)
+    console.open("examples")
+    console.label_button(console.row("second")).press("Enter")
+    console.teach([TAGGED[1] | {"labels": ["urgent"]}])
+    console.come_back()
+    expect(console.row("second").locator(".label-button .chip")).to_have_text("urgent")
+    console.type("billing\n\n")
+    expect(console.alert).to_contain_text("somewhere else")
+    assert console.labels["second text"] == ["urgent"]

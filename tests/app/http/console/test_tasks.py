@@ -47,7 +47,7 @@ def test_any_of_many_tasks_is_a_few_keys_away(console):
     console.press("Enter")
     expect(console.page.get_by_role("heading", name="many-37")).to_be_focused()
     console.press("Tab", "Tab")
-    expect(console.page.get_by_role("link", name="Label", exact=True)).to_be_focused()
+    expect(console.page.get_by_role("link", name="Labelling", exact=True)).to_be_focused()
 
 
 def test_a_slow_search_does_not_overwrite_a_later_one(console):

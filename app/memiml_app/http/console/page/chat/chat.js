@@ -15,7 +15,7 @@ export function Chat({ task }) {
   const chat = useConversation(task);
   const [typed, setTyped] = useState("");
   const [isLearning, setLearning] = useState(true);
-  const lessons = useEntry({}, (example) => addTyped(task, example), ({ messages }) => messages?.at(-1).content ?? "");
+  const lessons = useEntry(task, {}, (example) => addTyped(task, example), ({ messages }) => messages?.at(-1).content ?? "");
   const [input, end] = [useRef(), useRef()];
   const isShown = useContext(Shown);
   const { voice } = task.info;
@@ -32,8 +32,7 @@ export function Chat({ task }) {
 
   /** Only this exchange is taught, as the earlier ones have had their turn. */
   function use(content) {
-    const asked = chat.messages.slice(chat.messages.findLastIndex(({ role }) => role === "assistant") + 1);
-    if (isLearning) lessons.submit({}, { messages: [...asked, { role: "assistant", content }] });
+    if (isLearning) lessons.submit({}, { messages: [...chat.unanswered, { role: "assistant", content }] });
     chat.reply(content);
     input.current.focus();
   }

@@ -7,6 +7,8 @@ const SUGGESTIONS = 3;
 const REMEMBERED_MESSAGES = 200;
 const FRESH = { messages: [], offer: null, wasCleared: false };
 
+const unanswered = (messages) => messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
+
 /** The `offer` has `replies` while they are written, then their `confidences` and the `evidence`, or else an `error`. */
 export function useConversation(task) {
   const [state, setState] = useState({ ...FRESH, losses: task.losses });
@@ -18,44 +20,45 @@ export function useConversation(task) {
   const isTainted = state.losses !== task.losses;
   const shown = isTainted ? { ...FRESH, wasCleared: state.wasCleared || state.messages.length > 0 } : state;
   if (isTainted) stop();
-  const set = (fields) => setState({ ...shown, ...fields, losses: task.losses });
 
   /** `messages` end with the partner's. */
-  async function suggest(messages) {
+  async function suggest(messages, wasCleared = false) {
     stop();
     const { signal } = (writing.current = new AbortController());
     const { losses } = task;
-    const show = (offer) => signal.aborted || setState({ messages, offer, losses });
+    const show = (offer) => signal.aborted || setState({ messages, offer, losses, wasCleared });
     const replies = [];
     show({ replies, isWriting: true });
     try {
       await task.refresh();
-      if (task.losses !== losses) {
-        // Someone else has changed the task. Only what the partner has said since the last reply is safe to go on from.
-        const unanswered = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
-        return task.info && !signal.reason?.isByUser && suggest(unanswered);
-      }
+      if (writing.current?.signal !== signal || !task.info) return;
+      // Someone else has changed the task. What the partner has said since the last reply is still safe to answer.
+      if (task.losses !== losses) return suggest(unanswered(messages), unanswered(messages).length < messages.length);
       const body = { messages: messages.slice(-REMEMBERED_MESSAGES), n: SUGGESTIONS, evidence: true, stream: true };
       for await (const event of task.events("predict", { body, signal })) {
         const [whole] = event.predictions ?? [];
         if (!whole) replies[event.index] = (replies[event.index] ?? "") + event.delta;
-        show(whole ? { replies: [whole.reply], confidences: [whole.confidence], ...whole } : { replies: [...replies], isWriting: true });
+        const written = whole && { replies: [whole.reply], confidences: [whole.confidence], ...whole };
+        show(written ?? { replies: Array.from(replies, (reply) => reply ?? ""), isWriting: true });
       }
     } catch (error) {
       if (!isCancelled(error)) show({ replies: [], error });
     }
   }
 
-  const stopping = (fields) => {
-    writing.current?.abort(Object.assign(new DOMException("Stopped", "AbortError"), { isByUser: true }));
-    set(fields);
-  };
+  function moveOn(fields) {
+    stop();
+    writing.current = null;
+    setState({ ...shown, ...fields, losses: task.losses });
+  }
+
   return {
     ...shown,
+    unanswered: unanswered(shown.messages),
     say: (content) => suggest([...shown.messages, { role: "user", content }]),
     retry: () => suggest(shown.messages),
-    stop: () => stopping({ offer: { replies: [] } }),
-    reply: (content) => stopping({ messages: [...shown.messages, { role: "assistant", content }], offer: null }),
-    restart: () => stopping(FRESH),
+    stop: () => moveOn({ offer: { replies: [] } }),
+    reply: (content) => moveOn({ messages: [...shown.messages, { role: "assistant", content }], offer: null }),
+    restart: () => moveOn(FRESH),
   };
 }

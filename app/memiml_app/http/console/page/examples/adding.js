@@ -11,7 +11,7 @@ import { addTyped } from "./teaching.js";
 export function AddLabelled({ task }) {
   const store = ({ text, aspect, labels, newLabels }) =>
     addTyped(task, withLabels(task, { text: text.trim(), aspect: aspect.trim() || undefined }, labels), newLabels);
-  const entry = useEntry({ text: "", aspect: "", labels: [], newLabels: [] }, store, ({ text }) => text);
+  const entry = useEntry(task, { text: "", aspect: "", labels: [], newLabels: [] }, store, ({ text }) => text);
   const [problem, setProblem] = useState("");
   const first = useRef();
   const { text, aspect, newLabels } = entry.fields;
@@ -49,8 +49,9 @@ export function AddLabelled({ task }) {
 
 export function AddSaid({ task }) {
   const exchange = ({ cue, reply }) => [{ role: "user", content: cue.trim() }, { role: "assistant", content: reply.trim() }];
-  const facts = useEntry({ fact: "" }, ({ fact }) => addTyped(task, { fact: fact.trim() }), ({ fact }) => fact);
+  const facts = useEntry(task, { fact: "" }, ({ fact }) => addTyped(task, { fact: fact.trim() }), ({ fact }) => fact);
   const replies = useEntry(
+    task,
     { cue: "", reply: "" },
     (fields) => addTyped(task, { messages: exchange(fields) }),
     ({ cue, reply }) => reply || cue,

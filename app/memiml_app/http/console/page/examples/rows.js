@@ -42,7 +42,7 @@ export function ExampleRows({ task, examples, suggestions, label }) {
 }
 
 function Row({ task, example, suggest }) {
-  const acting = useAction();
+  const acting = useAction(task);
   const row = useRef();
   const [height, setHeight] = useState(0);
   const act = (work) => {

@@ -15,7 +15,7 @@ export function Outcome({ task, job }) {
   const isShown = useContext(Shown);
   useLayoutEffect(() => {
     if (document.activeElement === document.body) box.current?.focus();
-    if (!isShown && job) clearJob(task, "file");
+    if (isShown) return () => clearJob(task, "file");
   }, [isShown]);
 
   if (job?.error) return html`<${Problem} error=${job.error} />`;

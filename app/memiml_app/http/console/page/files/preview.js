@@ -27,20 +27,23 @@ export function LabelCounts({ labels, known }) {
   return labels.length > 0 && html`<div><${Chips} labels=${chips} />${more}</div>`;
 }
 
-export function Preview({ task, preview }) {
+/** `children` come between the counts and the sample. */
+export function Preview({ task, preview, children }) {
   const { problem, total, added, replaced, kind, voice, purpose } = preview;
-  if (problem) return html`<${Unreadable} problem=${problem} purpose=${purpose} />`;
   const others = [
     replaced > 0 && `${number(replaced)} will replace what the task has for that text or id.`,
     total > added + replaced && `${number(total - added - replaced)} are there already.`,
   ];
-  return html`
+  const counts = html`
     <p class="text">
       <strong>${purpose === "answers" ? count(total, "row") : count(added, purpose === "pile" ? "new text" : "new example")}</strong>
       ${voice && html` in the voice of <strong>${voice}</strong>`}. ${purpose !== "answers" && others.filter(Boolean).join(" ")}
     </p>
     ${kind !== task.info.kind && html`<p class="note">The task will become another kind: ${KINDS[kind].name.toLowerCase()}.</p>`}
-    <${LabelCounts} labels=${preview.labels} known=${task.info.labels} />
+    <${LabelCounts} labels=${preview.labels} known=${task.info.labels} />`;
+  return html`
+    <div class="stack tight">${problem ? html`<${Unreadable} problem=${problem} purpose=${purpose} />` : counts}</div>
+    ${children}
     <ul class="rows" aria-label="The first of them">
       ${preview.sample.map((example) => html`
         <li class="split">

@@ -23,7 +23,7 @@ export async function sendChanges(task, job, changes, title, settings = {}) {
     return left;
   }
 
-  if (former.length) await task.configure(settings, job.signal);
+  if (former.length) await task.configure(settings);
   job.report({ done: 0, total: changes.length });
   const size = Math.min(LARGEST_BATCH, Math.max(SMALLEST_BATCH, changes.length / STEPS));
   try {

@@ -85,28 +85,39 @@ export function Upload({ task, file, onClose }) {
         <${Card} title=${isAnswering ? "What will be answered" : "What will be added"}
           aside=${html`<span class="faint" role="status">${read.isLoading && "Reading the file…"}</span>`}>
           <${Problem} error=${read.error} retry=${read.retry} />
-          ${preview && html`<div class="stack ${read.isLoading ? "outdated" : ""}"><${Preview} task=${task} preview=${preview} /></div>`}
-          <fieldset class="stack" disabled=${job?.isRunning}>
-            ${preview?.other_voice.length > 0 && html`
-              <div class="note">
-                <p>The task holds ${count(preview.other_voice.length, "conversation")} of this log in another speaker's voice.</p>
-                <${Check} label="Remove them, so that it learns one voice" checked=${choices.replacesVoice}
-                  onChange=${(replacesVoice) => choose({ replacesVoice })} />
-              </div>`}
-            ${isAnswering && format && html`
-              <${Field} label="Give it back as">
-                <${Select} options=${preview.formats.map((each) => [each, `.${each}`])} value=${format} onChange=${(each) => choose({ format: each })} />
-              <//>`}
-            ${isAnswering && info.kind !== "dialogue" && html`
-              <${Check} label="Add a column with each label's score" checked=${choices.scores} onChange=${(scores) => choose({ scores })} />`}
-          </fieldset>
-          ${isTooEarly && html`<p class="note">The task cannot label yet. First give it labels or examples.</p>`}
-          <${Problem} error=${job?.error} />
-          ${job?.isCancelled && html`<p class="note" role="status">Cancelled. The task is as it was.</p>`}
-          ${job?.isRunning
-            ? html`<${Progress} job=${job} />`
-            : html`<div class="actions"><${Button} class="primary" off=${!isReady} onClick=${start}>${verb}<//></div>`}
+          ${preview && html`
+            <${Preview} task=${task} preview=${preview}>
+              <fieldset class="stack" disabled=${job?.isRunning}>
+                <${LastChoices} task=${task} preview=${preview} choices=${{ ...choices, format }} choose=${choose} />
+              </fieldset>
+              ${isTooEarly && html`<p class="note">The task cannot label yet. First give it labels or examples.</p>`}
+              <${Problem} error=${job?.error} />
+              ${job?.isCancelled && html`<p class="note" role="status">Cancelled. The task is as it was.</p>`}
+              ${job?.isRunning
+                ? html`<${Progress} job=${job} />`
+                : html`<div class="actions"><${Button} class="primary" off=${!isReady} onClick=${start}>${verb}<//></div>`}
+            <//>`}
         <//>
       </div>
     </div>`;
+}
+
+/** What is left to decide once the file has been read. */
+function LastChoices({ task, preview: { other_voice: learned, formats }, choices, choose }) {
+  if (learned.length) {
+    return html`
+      <div class="note">
+        <p>The task holds ${count(learned.length, "conversation")} of this log in another speaker's voice.</p>
+        <${Check} label="Remove them, so that it learns one voice" checked=${choices.replacesVoice}
+          onChange=${(replacesVoice) => choose({ replacesVoice })} />
+      </div>`;
+  }
+  return formats.length > 0 && html`
+    <${Field} label="Give it back as">
+      <${Select} options=${formats.map((ending) => [ending, `.${ending}`])} value=${choices.format}
+        onChange=${(format) => choose({ format })} />
+    <//>
+    ${task.info.kind !== "dialogue" && html`
+      <${Check} label="Add a column with each label's score" checked=${choices.scores}
+        onChange=${(scores) => choose({ scores })} />`}`;
 }

@@ -21,7 +21,7 @@ export function Settings({ task }) {
   const { info } = task;
   const [changed, setChanged] = useState({});
   const [isSaved, setSaved] = useState(false);
-  const saving = useAction();
+  const saving = useAction(task);
   const stored = { model: info.chosen_model, ttl_seconds: info.ttl_seconds, voice: info.voice };
   const shown = (name) => String({ ...stored, ...changed }[name] ?? "");
   const set = (fields) => {

@@ -20,7 +20,7 @@ import { contents } from "./summary.js";
 import { HistoryButton, UndoBar } from "./undo.js";
 
 const TABS = {
-  label: ["Label", Labelling],
+  label: ["Labelling", Labelling],
   try: ["Try it", TryIt],
   chat: ["Chat", Chat],
   examples: ["Examples", Examples],
@@ -59,7 +59,8 @@ export function TaskPage({ task, tab }) {
 function Workbench({ task, tab }) {
   const { info } = task;
   const names = info.kind === "dialogue" ? FOR_A_VOICE : FOR_LABELS;
-  const shown = names.includes(tab) ? tab : names[0];
+  const usual = useRef(info.labelled && !info.unlabelled ? "try" : "label").current;
+  const shown = [tab, usual, "chat"].find((name) => names.includes(name));
   const visited = useRef(new Set()).current.add(shown);
   const heading = useRef();
   useLayoutEffect(() => {

@@ -7,18 +7,19 @@ import { declarations } from "../labels/changing.js";
 import { LabelPicker } from "../labels/picker.js";
 import { Button, Card, Problem, Waiting } from "../parts/controls.js";
 import { listed, number, percent, quoted } from "../parts/format.js";
-import { Shown, useLoaded } from "../parts/hooks.js";
+import { Shown, useLoaded, useTellingIfUnseen } from "../parts/hooks.js";
 import { html } from "../parts/html.js";
 import { isCancelled } from "../service/api.js";
 import { canPredict, KEYED, useNextText } from "./next-texts.js";
 
 export function Queue({ task }) {
   const next = useNextText(task);
-  const declared = useLoaded((signal) => declarations(task, signal), [task.info.declared, task.changesElsewhere, useContext(Shown)]);
+  const declared = useLoaded((signal) => declarations(task, signal), [task.info.declared, task.describings]);
   const [failed, setFailed] = useState([]);
   const [picking, setPicking] = useState(null);
   const [ticks, setTicks] = useState({});
   const keys = useRef();
+  const tellIfUnseen = useTellingIfUnseen(task);
   const { item } = next;
   const ticked = item && (ticks.item === item ? ticks.labels : item.guess);
 
@@ -37,6 +38,7 @@ export function Queue({ task }) {
     } catch (error) {
       if (isCancelled(error)) return;
       next.release(asked);
+      tellIfUnseen(`${quoted(asked.text)} was not saved.`, error);
       setFailed((all) => [...all, { ...asked, error, retry: () => settle(asked, work) }]);
     }
   }
@@ -53,7 +55,7 @@ export function Queue({ task }) {
 
   function onKeyDown(event) {
     if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
-    if (event.key === "Enter" && event.target !== keys.current) return;
+    if (event.key === "Enter" && event.target.matches("button")) return;
     // `code` finds the digits on a keyboard whose top row needs Shift for them.
     const digit = /^[1-9]$/.exec(event.key) ?? (event.key !== "/" && /(?<=^Digit)[1-9]$/.exec(event.code));
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
@@ -73,7 +75,7 @@ export function Queue({ task }) {
   return html`
     <${Card} title="What is this text?" aside=${html`<span class="faint">${number(task.info.unlabelled)} waiting</span>`}>
       <div ref=${keys} class="queue stack" role="group" aria-label="Labelling keys" tabindex="0" onKeyDown=${onKeyDown}>
-        <div class="asked" aria-live="polite">
+        <div class="asked" aria-live="polite" tabindex="0">
           ${item ? html`<${Content} key=${item.id} example=${item} />` : html`<${NoText} next=${next} />`}
         </div>
         ${item && html`

@@ -55,7 +55,7 @@ export function TryIt({ task }) {
 }
 
 function Answer({ task, question, answer, isCurrent }) {
-  const teaching = useAction();
+  const teaching = useAction(task);
   const [isPicking, setPicking] = useState(false);
   const { scores, stored } = answer;
   const isTaught = Boolean(stored?.text);

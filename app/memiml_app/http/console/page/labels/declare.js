@@ -19,7 +19,7 @@ export function faultOfName(task, typed) {
 
 export function DeclareLabel({ task }) {
   const store = ({ name, description }) => declare(task, tidy(name), description.trim());
-  const entry = useEntry({ name: "", description: "" }, store, ({ name }) => name);
+  const entry = useEntry(task, { name: "", description: "" }, store, ({ name }) => name);
   const [problem, setProblem] = useState("");
   const first = useRef();
 

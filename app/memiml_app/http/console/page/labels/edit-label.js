@@ -14,7 +14,7 @@ export function EditLabel({ task, label, declaration, onClose }) {
   const [name, setName] = useState(label);
   const [description, setDescription] = useState(declaration?.description ?? "");
   const savedDescription = useRef(description);
-  const saving = useAction();
+  const saving = useAction(task);
   const id = useId();
   const others = task.labels.filter((other) => other !== label);
   const into = !saving.isBusy && spellingIn(others, name);

@@ -44,6 +44,8 @@ export function LabelPicker({ task, labels, start = "", onChoose, onClose }) {
   const [chosen, setChosen] = useState(labels);
   const [active, setActive] = useState(start ? 0 : -1);
   const made = useRef(new Set(labels.filter((label) => !Object.hasOwn(task.info.labels, label)))).current;
+  // The choice is made on the example as it was when this opened, so it is refused if that has changed meanwhile.
+  const answer = useRef(onChoose).current;
   const [id, list, input] = [useId(), useRef(), useRef()];
   const options = optionsFor(task, typed, chosen);
   useLayoutEffect(() => {
@@ -52,7 +54,7 @@ export function LabelPicker({ task, labels, start = "", onChoose, onClose }) {
 
   function finish(all) {
     onClose();
-    onChoose(all, all.filter((label) => made.has(label)));
+    answer(all, all.filter((label) => made.has(label)));
   }
   function type(text) {
     setTyped(text);

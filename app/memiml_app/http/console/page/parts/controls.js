@@ -1,7 +1,7 @@
 // The small controls that every view is made of.
 
 import { cloneElement } from "preact";
-import { useId } from "preact/hooks";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { number, percent } from "./format.js";
 import { html } from "./html.js";
 
@@ -84,11 +84,16 @@ export const Share = ({ value, children = percent(value) }) => html`
     <span class="figure">${children}</span>
   </span>`;
 
+/** It takes the focus from the button that it replaces. */
 export function Progress({ job }) {
+  const box = useRef();
+  useLayoutEffect(() => {
+    if (document.activeElement === document.body) box.current.focus({ preventScroll: true });
+  }, []);
   const amount = job.total ? `: ${number(job.done)} of ${number(job.total)}` : "…";
   const bar = job.total ? { max: job.total, value: job.done } : {};
   return html`
-    <div class="progress">
+    <div ref=${box} class="progress" tabindex="-1">
       <p role="status">${job.title}${amount}</p>
       <progress key=${Boolean(job.total)} aria-label=${job.title} ...${bar} />
       <${Button} off=${job.signal.aborted} onClick=${job.cancel}>Cancel<//>

@@ -5,13 +5,15 @@ import { useRef, useState } from "preact/hooks";
 import { isCancelled } from "../service/api.js";
 import { bound, Button, Problem } from "./controls.js";
 import { quoted } from "./format.js";
+import { useTellingIfUnseen } from "./hooks.js";
 import { html } from "./html.js";
 
 /** `store(fields)` saves one entry, and `nameOf(fields)` is its text for a message. */
-export function useEntry(empty, store, nameOf) {
+export function useEntry(task, empty, store, nameOf) {
   const [fields, setFields] = useState(empty);
   const [failed, setFailed] = useState([]);
   const made = useRef(0);
+  const tellIfUnseen = useTellingIfUnseen(task);
   const drop = (entry) => setFailed((all) => all.filter((other) => other !== entry));
   const set = (some) => setFields((old) => ({ ...old, ...some }));
 
@@ -19,7 +21,10 @@ export function useEntry(empty, store, nameOf) {
     try {
       await store(values);
     } catch (error) {
-      if (!isCancelled(error)) setFailed((all) => [...all, { key: made.current++, values, error }]);
+      if (isCancelled(error)) return;
+      const title = `${quoted(nameOf(values))} was not saved.`;
+      setFailed((all) => [...all, { key: made.current++, values, told: `${title} ${error.message}` }]);
+      tellIfUnseen(title, error);
     }
   }
 
@@ -35,8 +40,7 @@ export function useEntry(empty, store, nameOf) {
       work(entry.values);
     };
     return html`
-      <${Problem} key=${entry.key} retry=${then(save)}
-        error="${quoted(nameOf(entry.values))} was not saved. ${entry.error.message}">
+      <${Problem} key=${entry.key} error=${entry.told} retry=${then(save)}>
         ${!nameOf(fields) && html`<${Button} class="small" onClick=${then(setFields)}>Edit<//>`}
         <${Button} class="small" onClick=${() => drop(entry)}>Discard<//>
       <//>`;

@@ -1,7 +1,7 @@
 // Loading and acting, so that a late answer never lands on a view that has moved on.
 
 import { createContext } from "preact";
-import { useContext, useEffect, useReducer, useRef, useState } from "preact/hooks";
+import { useContext, useEffect, useLayoutEffect, useReducer, useRef, useState } from "preact/hooks";
 import { isCancelled } from "../service/api.js";
 
 export const TYPING_PAUSE_MS = 250;
@@ -40,10 +40,27 @@ export function useLoaded(load, inputs, delay = 0) {
   return { value: state.value, error, isLoading: isWanted && !isSettled, isCurrent: isSettled && !error, retry };
 }
 
-/** `run(work)` does one thing at a time, keeps its `error`, and says whether it succeeded. */
-export function useAction() {
+/** A failure shows beside its control. If the user has moved on from that, this says it in the task's bar. */
+export function useTellingIfUnseen(task) {
+  const isShown = useContext(Shown);
+  const isSeen = useRef();
+  useLayoutEffect(() => {
+    isSeen.current = isShown;
+    return () => (isSeen.current = false);
+  }, [isShown]);
+  return (title, error) => isSeen.current || task?.history.tell(title, error.message);
+}
+
+/** `run(work)` does one thing at a time, and says whether it succeeded. Its `error` lasts until the tab is left. */
+export function useAction(task) {
   const [state, setState] = useState({});
   const isRunning = useRef(false);
+  const isShown = useContext(Shown);
+  const tellIfUnseen = useTellingIfUnseen(task);
+  const clear = () => state.error && setState({});
+  useEffect(() => {
+    if (!isShown) clear();
+  }, [isShown]);
 
   async function run(work) {
     if (isRunning.current) return false;
@@ -55,13 +72,14 @@ export function useAction() {
       return true;
     } catch (error) {
       setState(isCancelled(error) ? {} : { error });
+      if (!isCancelled(error)) tellIfUnseen("A change was not saved.", error);
       return false;
     } finally {
       isRunning.current = false;
     }
   }
 
-  return { ...state, run, clear: () => state.error && setState({}) };
+  return { ...state, run, clear };
 }
 
 /** Pages of a list that the service gives by cursor. Other `filters` start again from the first. */

@@ -13,7 +13,7 @@ export function Plot({ about, line, band, mark, across, floor = 0, class: more =
       <div class="up">${[1, (1 + floor) / 2, floor].map((share) => html`<span>${percent(share)}</span>`)}</div>
       <div class="area">
         <svg viewBox="0 0 100 100" preserveAspectRatio="none">
-          <path class="grid" d="M0 0H100M0 50H100M0 100H100" />
+          <path d="M0 0H100M0 50H100M0 100H100" />
           ${band && html`<polygon points=${path(band)} />`}
           <polyline points=${path(line)} />
         </svg>

@@ -43,7 +43,12 @@ export class History {
 
   add(title, changes, revision) {
     if (changes.length) this.addWithUndo(title, () => takeBack(this.#task, changes, revision));
-    else this.show({ title, state: "unchanged", remark: "" });
+    else this.tell(title);
+  }
+
+  /** Says something in the bar, with nothing to undo. With a `remark` it stays until it is dismissed. */
+  tell(title, remark = "") {
+    this.show({ title, remark, state: "unchanged" });
   }
 
   /** `undo` returns how many examples it had to leave. */

@@ -22,6 +22,8 @@ export class OpenTask extends Observed {
   changesElsewhere = 0;
   /** Counts the times that an example may have been deleted or replaced, here or elsewhere. */
   losses = 0;
+  /** Counts the times that a label's description may have changed. */
+  describings = 0;
   history = new History(this);
   #stop = new AbortController();
   #queue = Promise.resolve();
@@ -90,10 +92,10 @@ export class OpenTask extends Observed {
   }
 
   /** Changes the task's kind, model, voice or expiry, unless it is no longer as the page shows it. */
-  configure(settings, signal) {
+  configure(settings) {
     return this.write(async () => {
       const previous = this.info.revision;
-      const task = await this.call("PUT", "", { body: settings, headers: this.#ifUnchanged(), signal });
+      const task = await this.call("PUT", "", { body: settings, headers: { "If-Match": `"${previous}"` } });
       return { task, previous, applied: [] };
     });
   }
@@ -137,10 +139,6 @@ export class OpenTask extends Observed {
     this.#stop.abort();
   }
 
-  #ifUnchanged() {
-    return { "If-Match": `"${this.info.revision}"` };
-  }
-
   #stoppable({ signal, ...options } = {}) {
     return { ...options, signal: AbortSignal.any([this.#stop.signal, ...(signal ? [signal] : [])]) };
   }
@@ -154,6 +152,7 @@ export class OpenTask extends Observed {
       failure: null,
       applied: applied.length ? applied : this.applied,
       changesElsewhere: this.changesElsewhere + isForeign,
+      describings: this.describings + (isForeign || applied.some(({ after }) => after?.description !== undefined)),
       losses: this.losses + (isForeign || applied.some((change) => change.before)),
     });
   }
