@@ -15,7 +15,12 @@ export function Chat({ task }) {
   const chat = useConversation(task);
   const [typed, setTyped] = useState("");
   const [isLearning, setLearning] = useState(true);
-  const lessons = useEntry(task, {}, (example) => addTyped(task, example), ({ messages }) => messages?.at(-1).content ?? "");
+  const lessons = useEntry(
+    task,
+    {},
+    (example) => addTyped(task, example),
+    ({ messages }) => messages?.at(-1).content ?? "",
+  );
   const [input, end] = [useRef(), useRef()];
   const isShown = useContext(Shown);
   const { voice } = task.info;
@@ -43,10 +48,14 @@ export function Chat({ task }) {
       <${Card} title=${voice ? `Chat with ${voice}` : "Chat"} aside=${restart}>
         <${Whose} task=${task} />
         ${chat.wasCleared && html`
-          <p class="note" role="status">The examples have changed, so the chat starts over. Nothing deleted carries on in it.</p>`}
+          <p class="note" role="status">
+            The examples have changed, so the chat starts over. Nothing deleted carries on in it.
+          </p>`}
         <div role="log" aria-label="Conversation" class="transcript">
           ${chat.messages.map(({ role, content }) => html`
-            <p class="bubble text ${role}" dir="auto"><span class="unseen">${role === "user" ? "Them" : "Reply"}: </span>${content}</p>`)}
+            <p class="bubble text ${role}" dir="auto">
+              <span class="unseen">${role === "user" ? "Them" : "Reply"}: </span>${content}
+            </p>`)}
         </div>
         ${chat.offer && html`<${Suggestions} key=${chat.messages.length} chat=${chat} onUse=${use} />`}
         ${lessons.failures}
@@ -65,7 +74,14 @@ export function Chat({ task }) {
 function Whose({ task }) {
   const { voice, total } = task.info;
   const link = (tab, words) => html`<a href=${linkTo({ task: task.id, tab })}>${words}</a>`;
-  if (!total) return html`<p class="note">It has learned no voice yet. ${link("files", "Upload a chat log")}, or correct its replies here.</p>`;
-  if (voice) return html`<p class="faint text">It has learned the voice of <strong>${voice}</strong>, from ${count(total, "example")}.</p>`;
-  return html`<p class="faint">It has learned from ${count(total, "example")} that name no speaker. ${link("settings", "Say whose voice it is")}.</p>`;
+  if (!total) return html`
+    <p class="note">
+      It has learned no voice yet. ${link("files", "Upload a chat log")}, or correct its replies here.
+    </p>`;
+  if (voice) return html`
+    <p class="faint text">It has learned the voice of <strong>${voice}</strong>, from ${count(total, "example")}.</p>`;
+  return html`
+    <p class="faint">
+      It has learned from ${count(total, "example")} that name no speaker. ${link("settings", "Say whose voice it is")}.
+    </p>`;
 }

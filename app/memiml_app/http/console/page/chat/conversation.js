@@ -9,7 +9,7 @@ const FRESH = { messages: [], offer: null, wasCleared: false };
 
 const unanswered = (messages) => messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
 
-/** The `offer` has `replies` while they are written, then their `confidences` and the `evidence`, or else an `error`. */
+/** The `offer` has `replies` as they are written, then their `confidences` and the `evidence`, or an `error`. */
 export function useConversation(task) {
   const [state, setState] = useState({ ...FRESH, losses: task.losses });
   const writing = useRef();

@@ -18,8 +18,10 @@ export function Suggestions({ chat, onUse }) {
             <p class="text" dir="auto">${reply.trim()}</p>
             <div class="actions">
               ${confidences && html`<${Share} value=${confidences[at]}>${percent(confidences[at])} sure<//>`}
-              <${Button} class="small primary" aria-label="Use: ${shortened(reply)}" off=${isWriting} onClick=${() => onUse(reply.trim())}>Use<//>
-              <${Button} class="small" aria-label="Edit: ${shortened(reply)}" off=${isWriting} onClick=${() => setDraft(reply.trim())}>Edit<//>
+              <${Button} class="small primary" aria-label="Use: ${shortened(reply)}" off=${isWriting}
+                onClick=${() => onUse(reply.trim())}>Use<//>
+              <${Button} class="small" aria-label="Edit: ${shortened(reply)}" off=${isWriting}
+                onClick=${() => setDraft(reply.trim())}>Edit<//>
             </div>
           </li>`)}
       </ul>
@@ -28,7 +30,9 @@ export function Suggestions({ chat, onUse }) {
       <${Problem} error=${error} retry=${chat.retry} />
       <div class="actions">
         ${isWriting && html`<${Waiting}>Writing…<//>`}
-        <${Button} class="small" onClick=${isWriting ? chat.stop : () => setDraft("")}>${isWriting ? "Stop" : "Write my own"}<//>
+        <${Button} class="small" onClick=${isWriting ? chat.stop : () => setDraft("")}>
+          ${isWriting ? "Stop" : "Write my own"}
+        <//>
       </div>
     </div>`;
 }
@@ -55,7 +59,9 @@ export function Memories({ evidence, voice }) {
   });
   return html`
     <${Card} title="Memories used">
-      <ul class="rows">${evidence?.map((slot) => html`<li><${Content} example=${asExample(slot)} voice=${voice} /></li>`)}</ul>
+      <ul class="rows">
+        ${evidence?.map((slot) => html`<li><${Content} example=${asExample(slot)} voice=${voice} /></li>`)}
+      </ul>
       ${!evidence?.length && html`<p class="faint">The facts and past exchanges behind the suggestions show here.</p>`}
     <//>`;
 }

@@ -16,7 +16,9 @@ export function AddLabelled({ task }) {
   const first = useRef();
   const { text, aspect, newLabels } = entry.fields;
   // A label that has been merged away since it was chosen must not come back.
-  const labels = entry.fields.labels.filter((name) => newLabels.includes(name) || Object.hasOwn(task.info.labels, name));
+  const labels = entry.fields.labels.filter(
+    (name) => newLabels.includes(name) || Object.hasOwn(task.info.labels, name),
+  );
 
   function add() {
     const lacking = !text.trim() ? "Type a text first." : !task.isMulti && !labels.length && "Choose a label first.";
@@ -36,9 +38,12 @@ export function AddLabelled({ task }) {
         <${Field} label="Text" class="wide">
           <textarea ref=${first} rows="1" dir="auto" onKeyDown=${submitOnEnter} ...${entry.bind("text")} />
         <//>
-        <${Field} label="Aspect (optional)"><input maxlength="200" placeholder="price, service…" ...${entry.bind("aspect")} /><//>
+        <${Field} label="Aspect (optional)">
+          <input maxlength="200" placeholder="price, service…" ...${entry.bind("aspect")} />
+        <//>
         <div class="actions">
-          <${LabelButton} task=${task} labels=${labels} about="the new example" none="Choose a label" onChoose=${choose} />
+          <${LabelButton} task=${task} labels=${labels} about="the new example" none="Choose a label"
+            onChoose=${choose} />
           <${Button} type="submit" class="primary">Add<//>
         </div>
       </form>
@@ -48,7 +53,10 @@ export function AddLabelled({ task }) {
 }
 
 export function AddSaid({ task }) {
-  const exchange = ({ cue, reply }) => [{ role: "user", content: cue.trim() }, { role: "assistant", content: reply.trim() }];
+  const exchange = ({ cue, reply }) => [
+    { role: "user", content: cue.trim() },
+    { role: "assistant", content: reply.trim() },
+  ];
   const facts = useEntry(task, { fact: "" }, ({ fact }) => addTyped(task, { fact: fact.trim() }), ({ fact }) => fact);
   const replies = useEntry(
     task,
@@ -67,7 +75,8 @@ export function AddSaid({ task }) {
     <div class="columns even">
       <${Card} title="Add a fact">
         <form class="stack" onSubmit=${submitting(facts.submit)}>
-          <${Field} label="Something true of the voice" hint="Write it in the first person. Of two that disagree, the later holds.">
+          <${Field} label="Something true of the voice"
+            hint="Write it in the first person. Of two that disagree, the later holds.">
             <input placeholder="I have two dogs." ...${filled} ...${facts.bind("fact")} />
           <//>
           <div class="actions"><${Button} type="submit" class="primary">Add fact<//></div>

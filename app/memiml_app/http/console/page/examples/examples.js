@@ -14,7 +14,11 @@ const PAGE = 20;
 /** Each is the list's filter, and its name. The first is the default. */
 function filtersOf(info) {
   if (info.kind === "dialogue") {
-    return [[{}, `Everything (${number(info.total)})`], [{ type: "dialogue" }, "Conversations"], [{ type: "fact" }, "Facts"]];
+    return [
+      [{}, `Everything (${number(info.total)})`],
+      [{ type: "dialogue" }, "Conversations"],
+      [{ type: "fact" }, "Facts"],
+    ];
   }
   return [
     [{ type: "labelled" }, `All with a label (${number(info.labelled)})`],
@@ -47,13 +51,17 @@ function Browser({ task }) {
     if (isEmpty && paging.number > 1) paging.back();
   }, [isEmpty, page]);
 
-  const matches = page?.q && page.number === 1 && `${page.next ? "Over " : ""}${count(page.examples.length, "match", "matches")}`;
+  const matches =
+    page?.q && page.number === 1 && `${page.next ? "Over " : ""}${count(page.examples.length, "match", "matches")}`;
   return html`
     <${Card} title="Examples" aside=${html`<span class="faint" role="status">${matches}</span>`}>
       <div class="fields">
-        <${Field} label="Search examples" class="wide"><input type="search" maxlength="200" ...${bound(typed, setTyped)} /><//>
+        <${Field} label="Search examples" class="wide">
+          <input type="search" maxlength="200" ...${bound(typed, setTyped)} />
+        <//>
         <${Field} label="Show">
-          <${Select} options=${options} value=${chosen} onChange=${(filter) => task.update({ filter: JSON.parse(filter) })} />
+          <${Select} options=${options} value=${chosen}
+            onChange=${(filter) => task.update({ filter: JSON.parse(filter) })} />
         <//>
       </div>
       <${Problem} error=${found.error} retry=${found.retry} />
@@ -64,7 +72,9 @@ function Browser({ task }) {
             <${ExampleRows} key=${page.view} task=${task} examples=${page.examples} label="Examples" />
           </div>
           ${isEmpty && page.number === 1 && html`
-            <p class="empty">${q ? "No example has that text." : "None yet. Add one above, or upload a file under Files."}</p>`}
+            <p class="empty">
+              ${q ? "No example has that text." : "None yet. Add one above, or upload a file under Files."}
+            </p>`}
         <//>`}
     <//>`;
 }

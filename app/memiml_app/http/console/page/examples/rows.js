@@ -62,9 +62,11 @@ function Row({ task, example, suggest }) {
         ${example && task.info.kind !== "dialogue" && html`
           <${LabelButton} task=${task} labels=${labels} about=${about} off=${acting.isBusy}
             none=${"unlabelled" in example ? "Choose a label" : undefined}
-            onChoose=${(chosen, made) => ("unlabelled" in example || !sameLabels(chosen, labels)) && relabel(chosen, made)} />`}
+            onChoose=${(chosen, made) =>
+              ("unlabelled" in example || !sameLabels(chosen, labels)) && relabel(chosen, made)} />`}
         ${canFollow && html`
-          <${Button} class="small" off=${acting.isBusy || sameLabels(suggested, labels)} onClick=${() => relabel(suggested)}>
+          <${Button} class="small" off=${acting.isBusy || sameLabels(suggested, labels)}
+            onClick=${() => relabel(suggested)}>
             Change to ${listed(suggested)}
           <//>`}
         <${Button} key="delete" class="small quiet danger" aria-label=${example && `Delete: ${about}`}

@@ -10,7 +10,11 @@ export const endingOf = (name) => `.${name.split(".").pop().toLowerCase()}`.slic
 export function teachFile(task, job, file, { changes, other_voice, kind, voice }, { model, replacesVoice }) {
   const { info } = task;
   const keepsBoth = other_voice.length && !replacesVoice && info.voice;
-  const wanted = { kind, model: model || null, voice: voice && keepsBoth ? `${info.voice} and ${voice}`.slice(0, 200) : (voice ?? info.voice) };
+  const wanted = {
+    kind,
+    model: model || null,
+    voice: voice && keepsBoth ? `${info.voice} and ${voice}`.slice(0, 200) : (voice ?? info.voice),
+  };
   const present = { kind: info.kind, model: info.chosen_model, voice: info.voice };
   const settings = Object.fromEntries(Object.entries(wanted).filter(([name, value]) => value !== present[name]));
   const all = replacesVoice ? [...other_voice, ...changes] : changes;

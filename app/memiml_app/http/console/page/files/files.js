@@ -25,7 +25,9 @@ export function Files({ task }) {
     if (!file) return;
     clearJob(task, "file");
     setProblem("");
-    if (file.size > LARGEST_FILE_MIB * 2 ** 20) return setProblem(`That file is over ${LARGEST_FILE_MIB} MB. Split it into smaller files.`);
+    if (file.size > LARGEST_FILE_MIB * 2 ** 20) {
+      return setProblem(`That file is over ${LARGEST_FILE_MIB} MB. Split it into smaller files.`);
+    }
     try {
       setChosen({ name: file.name, content: new Blob([await file.arrayBuffer()]) });
     } catch {
@@ -73,7 +75,8 @@ function Downloads({ task }) {
     <${Card} title="Download the examples">
       <p class="faint">A backup keeps them exactly, and can be uploaded into another task.</p>
       <div class="actions">
-        ${DOWNLOADS.map(([format, name]) => html`<${Button} off=${job?.isRunning} onClick=${() => download(format)}>${name}<//>`)}
+        ${DOWNLOADS.map(([format, name]) => html`
+          <${Button} off=${job?.isRunning} onClick=${() => download(format)}>${name}<//>`)}
       </div>
       ${job?.isRunning && html`<${Progress} job=${job} />`}
       <${Problem} error=${job?.error} />

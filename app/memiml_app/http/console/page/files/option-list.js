@@ -40,16 +40,31 @@ export const OPTIONS = {
   time_column: column("Column of times", ["chat"]),
   aspect_column: column("Column of aspects", ["examples"]),
   description_column: column("Column of label descriptions", ["examples"]),
-  id_column: column("Column of ids", ["examples", "chat", "pile"], { hint: "An id that comes again replaces its example." }),
-  header: { label: "First row", uses: ANY, choices: [["true", "Names the columns"], ["false", "Is a text like the rest"]] },
+  id_column: column("Column of ids", ["examples", "chat", "pile"], {
+    hint: "An id that comes again replaces its example.",
+  }),
+  header: {
+    label: "First row",
+    uses: ANY,
+    choices: [["true", "Names the columns"], ["false", "Is a text like the rest"]],
+  },
   encoding: { label: "Encoding", uses: ANY, choices: ENCODINGS },
   date_order: {
     label: "Order of dates",
     uses: ["chat"],
     choices: [["dmy", "Day, month, year"], ["mdy", "Month, day, year"], ["ymd", "Year, month, day"]],
   },
-  multi_label: { label: "Labels in a cell", uses: ["examples"], choices: [["false", "Always one"], ["true", "May be several"]] },
+  multi_label: {
+    label: "Labels in a cell",
+    uses: ["examples"],
+    choices: [["false", "Always one"], ["true", "May be several"]],
+  },
   label_separator: { label: "Mark between labels", uses: ["examples"], type: "text", hint: "Such as ; or #" },
-  label_names: { label: "Names for numbered labels", uses: ["examples"], type: "text", hint: "For 0, 1, 2 and so on, with commas between." },
+  label_names: {
+    label: "Names for numbered labels",
+    uses: ["examples"],
+    type: "text",
+    hint: "For 0, 1, 2 and so on, with commas between.",
+  },
   skip_unlabelled: { label: "Leave out rows with no label", uses: ["examples"], type: "check" },
 };

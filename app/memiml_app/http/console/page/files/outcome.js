@@ -22,15 +22,25 @@ export function Outcome({ task, job }) {
   if (job?.isCancelled) return html`<p class="note" role="status">Cancelled. The task is as it was.</p>`;
   if (!job?.result) return null;
   const Told = job.result.blob ? Labelled : Added;
-  return html`<div ref=${box} class="success stack tight" role="status" tabindex="-1"><${Told} task=${task} ...${job.result} /></div>`;
+  return html`
+    <div ref=${box} class="success stack tight" role="status" tabindex="-1">
+      <${Told} task=${task} ...${job.result} />
+    </div>`;
 }
 
 function Added({ task, stored, skipped, unreadable }) {
-  const [tab, next] = task.info.kind === "dialogue" ? ["chat", "Start chatting"] : task.info.unlabelled ? ["label", "Start labelling"] : ["report", "See how good it is"];
+  const [tab, next] =
+    task.info.kind === "dialogue" ? ["chat", "Start chatting"]
+    : task.info.unlabelled ? ["label", "Start labelling"]
+    : ["report", "See how good it is"];
   return html`
-    <p><strong>Stored ${count(stored, "example")}.</strong>${" "}<a href=${linkTo({ task: task.id, tab })}>${next}</a></p>
+    <p>
+      <strong>Stored ${count(stored, "example")}.</strong>${" "}
+      <a href=${linkTo({ task: task.id, tab })}>${next}</a>
+    </p>
     ${skipped > 0 && html`<p>${number(skipped)} had changed since the preview, and were left as they are.</p>`}
-    ${unreadable > 0 && html`<p>The model cannot read ${number(unreadable)} of them. Try the multilingual one, under Settings.</p>`}`;
+    ${unreadable > 0 && html`
+      <p>The model cannot read ${number(unreadable)} of them. Try the multilingual one, under Settings.</p>`}`;
 }
 
 function Labelled({ task, name, blob, rows, labels, abstained, notes }) {

@@ -13,8 +13,19 @@ export function FirstRows({ found: { header, first_rows: rows, columns } }) {
   return rows.length > 0 && html`
     <div class="scroll" role="group" aria-label="The file's first rows" tabindex="0">
       <table class="sheet">
-        <thead><tr>${header.map((name, at) => html`<th scope="col" class=${used(at)}>${shortened(name, 30) || `Column ${at + 1}`}</th>`)}</tr></thead>
-        <tbody>${rows.map((row) => html`<tr>${header.map((_, at) => html`<td class=${used(at)} dir="auto">${shortened(row[at] ?? "", 40)}</td>`)}</tr>`)}</tbody>
+        <thead>
+          <tr>
+            ${header.map((name, at) => html`
+              <th scope="col" class=${used(at)}>${shortened(name, 30) || `Column ${at + 1}`}</th>`)}
+          </tr>
+        </thead>
+        <tbody>
+          ${rows.map((row) => html`
+            <tr>
+              ${header.map((_, at) => html`
+                <td class=${used(at)} dir="auto">${shortened(row[at] ?? "", 40)}</td>`)}
+            </tr>`)}
+        </tbody>
       </table>
     </div>`;
 }
@@ -36,10 +47,14 @@ export function Preview({ task, preview, children }) {
   ];
   const counts = html`
     <p class="text">
-      <strong>${purpose === "answers" ? count(total, "row") : count(added, purpose === "pile" ? "new text" : "new example")}</strong>
-      ${voice && html` in the voice of <strong>${voice}</strong>`}. ${purpose !== "answers" && others.filter(Boolean).join(" ")}
+      <strong>
+        ${purpose === "answers" ? count(total, "row") : count(added, purpose === "pile" ? "new text" : "new example")}
+      </strong>
+      ${voice && html` in the voice of <strong>${voice}</strong>`}.
+      ${purpose !== "answers" && ` ${others.filter(Boolean).join(" ")}`}
     </p>
-    ${kind !== task.info.kind && html`<p class="note">The task will become another kind: ${KINDS[kind].name.toLowerCase()}.</p>`}
+    ${kind !== task.info.kind && html`
+      <p class="note">The task will become another kind: ${KINDS[kind].name.toLowerCase()}.</p>`}
     <${LabelCounts} labels=${preview.labels} known=${task.info.labels} />`;
   return html`
     <div class="stack tight">${problem ? html`<${Unreadable} problem=${problem} purpose=${purpose} />` : counts}</div>
@@ -56,6 +71,7 @@ export function Preview({ task, preview, children }) {
 
 function Unreadable({ problem: { cause, option }, purpose }) {
   if (!OPTIONS[option]) return html`<${Problem} error=${cause} />`;
-  const otherwise = option === "label_column" && purpose === "examples" ? " If the file has no labels, say so at the top." : "";
+  const otherwise =
+    option === "label_column" && purpose === "examples" ? " If the file has no labels, say so at the top." : "";
   return html`<p class="note">Nothing yet: first settle “${OPTIONS[option].label}”.${otherwise}</p>`;
 }

@@ -5,7 +5,7 @@ import { batches, takeBack } from "../service/history.js";
 const [SMALLEST_BATCH, LARGEST_BATCH, STEPS] = [200, 2500, 20];
 
 /**
- * `title(stored)` names it in the history. `settings` are the task's that go with the examples, and are undone with them.
+ * `title(stored)` names it in the history. The task's `settings` change with the examples, and are undone with them.
  * Returns how many were `stored`, `skipped` as they had changed meanwhile, and `unreadable` to the model.
  */
 export async function sendChanges(task, job, changes, title, settings = {}) {
@@ -42,7 +42,9 @@ export async function sendChanges(task, job, changes, title, settings = {}) {
     }
     if (job.signal.aborted) await undo();
   } catch (error) {
-    if (task.info && (sent.length || former.length)) task.history.addWithUndo(`${title(counts.stored)} It stopped there.`, undo);
+    if (task.info && (sent.length || former.length)) {
+      task.history.addWithUndo(`${title(counts.stored)} It stopped there.`, undo);
+    }
     throw error;
   }
   job.signal.throwIfAborted();

@@ -40,7 +40,10 @@ export function Upload({ task, file, onClose }) {
   const choose = changing((fields) => setChoices({ ...choices, ...fields }));
 
   const query = { ...options, name: endingOf(file.name), purpose };
-  const load = async (signal) => ({ ...(await task.call("POST", "console/preview", { body: file.content, query, signal })), purpose });
+  const load = async (signal) => ({
+    ...(await task.call("POST", "console/preview", { body: file.content, query, signal })),
+    purpose,
+  });
   const read = useLoaded(job?.isRunning ? null : load, [query, info.revision], TYPING_PAUSE_MS);
   const preview = read.value?.purpose === purpose ? read.value : null;
   const isAnswering = purpose === "answers";
@@ -50,7 +53,9 @@ export function Upload({ task, file, onClose }) {
 
   async function start() {
     const work = (running) =>
-      isAnswering ? labelFile(task, running, file, options, { ...choices, format }) : teachFile(task, running, file, preview, choices);
+      isAnswering
+        ? labelFile(task, running, file, options, { ...choices, format })
+        : teachFile(task, running, file, preview, choices);
     const ended = await runJob(task, "file", isAnswering ? "Answering" : "Adding", work);
     if (ended?.result) onClose();
   }
@@ -59,15 +64,18 @@ export function Upload({ task, file, onClose }) {
     onClose();
   }
 
-  const verb = !isAnswering ? "Add to the task" : info.kind === "dialogue" ? "Answer and download" : "Label and download";
+  const verb =
+    !isAnswering ? "Add to the task" : info.kind === "dialogue" ? "Answer and download" : "Label and download";
   return html`
     <div class="stack">
-      <${Card} title=${file.name} aside=${html`<${Button} class="small" off=${job?.isRunning} onClick=${close}>Choose another file<//>`}>
+      <${Card} title=${file.name}
+        aside=${html`<${Button} class="small" off=${job?.isRunning} onClick=${close}>Choose another file<//>`}>
         <fieldset ref=${top} class="purposes" disabled=${job?.isRunning}>
           <legend>What is in it?</legend>
           ${PURPOSES[info.kind === "dialogue" ? "dialogue" : "labels"].map(([value, name, about]) => html`
             <label class="choice">
-              <input type="radio" name="purpose" checked=${purpose === value} onChange=${() => changing(setPurpose)(value)} />
+              <input type="radio" name="purpose" checked=${purpose === value}
+                onChange=${() => changing(setPurpose)(value)} />
               <span><strong>${name}</strong><span class="faint">${about}</span></span>
             </label>`)}
         </fieldset>
@@ -77,8 +85,10 @@ export function Upload({ task, file, onClose }) {
           <fieldset class="stack" disabled=${job?.isRunning}>
             ${preview && html`
               <${FirstRows} found=${preview.found} />
-              <${ReadingOptions} task=${task} purpose=${purpose} preview=${preview} given=${given} onChange=${changing(setGiven)}>
-                ${!isAnswering && html`<${ModelField} kind=${preview.kind} value=${choices.model} onChange=${(model) => choose({ model })} />`}
+              <${ReadingOptions} task=${task} purpose=${purpose} preview=${preview} given=${given}
+                onChange=${changing(setGiven)}>
+                ${!isAnswering && html`
+                  <${ModelField} kind=${preview.kind} value=${choices.model} onChange=${(model) => choose({ model })} />`}
               <//>`}
           </fieldset>
         <//>
@@ -95,7 +105,10 @@ export function Upload({ task, file, onClose }) {
               ${job?.isCancelled && html`<p class="note" role="status">Cancelled. The task is as it was.</p>`}
               ${job?.isRunning
                 ? html`<${Progress} job=${job} />`
-                : html`<div class="actions"><${Button} class="primary" off=${!isReady} onClick=${start}>${verb}<//></div>`}
+                : html`
+                  <div class="actions">
+                    <${Button} class="primary" off=${!isReady} onClick=${start}>${verb}<//>
+                  </div>`}
             <//>`}
         <//>
       </div>

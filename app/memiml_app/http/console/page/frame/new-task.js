@@ -26,7 +26,8 @@ export function NewTask({ suggested = "" }) {
     } catch (error) {
       if (error.status !== 412) throw error;
       const taken = await call("GET", taskPath(id));
-      throw Object.assign(new Error(`There is already a task called ${id}: ${KINDS[taken.kind].name.toLowerCase()}.`), { taken });
+      const told = `There is already a task called ${id}: ${KINDS[taken.kind].name.toLowerCase()}.`;
+      throw Object.assign(new Error(told), { taken });
     }
     account.open(id).refresh(); // The address may name this task already, and then it will not change.
     goTo({ task: id });

@@ -14,7 +14,11 @@ const DAY = 86_400;
 function expiries(seconds) {
   const usual = [1, 7, 30, 90, 365].map((days) => [String(days * DAY), `After ${count(days, "day")} with no change`]);
   const isOther = seconds && !usual.some(([value]) => value === seconds);
-  return [["", "Never"], ...usual, ...(isOther ? [[seconds, `After ${count(+seconds, "second")} with no change`]] : [])];
+  return [
+    ["", "Never"],
+    ...usual,
+    ...(isOther ? [[seconds, `After ${count(+seconds, "second")} with no change`]] : []),
+  ];
 }
 
 export function Settings({ task }) {
@@ -44,7 +48,8 @@ export function Settings({ task }) {
             <${Field} label="Whose voice this is" hint="Only a name to show. It does not change the replies.">
               <input maxlength="200" ...${bound(shown("voice"), (voice) => set({ voice }))} />
             <//>`}
-          <${ModelField} kind=${info.kind} value=${shown("model")} onChange=${(model) => set({ model: model || null })} />
+          <${ModelField} kind=${info.kind} value=${shown("model")}
+            onChange=${(model) => set({ model: model || null })} />
           <${Field} label="Erase the task by itself">
             <${Select} options=${expiries(shown("ttl_seconds"))} value=${shown("ttl_seconds")}
               onChange=${(seconds) => set({ ttl_seconds: +seconds || null })} />

@@ -56,7 +56,9 @@ export function TaskList() {
             </ul>
             ${!page.tasks.length && html`
               <p class="empty" role="status">
-                ${page.q ? "No task has that in its name." : "No tasks yet. A task is one job: one set of labels, or one voice."}
+                ${page.q
+                  ? "No task has that in its name."
+                  : "No tasks yet. A task is one job: one set of labels, or one voice."}
               </p>`}
           <//>`}
       </section>

@@ -45,8 +45,12 @@ function Trend({ points }) {
   const [first, last] = [points[0], points.at(-1)];
   const x = (point) => (point.labelled - first.labelled) / (last.labelled - first.labelled);
   const line = points.map((point) => [x(point), point.value]);
-  const band = [...points.map((point) => [x(point), point.high]), ...points.map((point) => [x(point), point.low]).reverse()];
-  const about = `From ${percent(first.value)} with ${count(first.labelled, "example")} to ${percent(last.value)} with ${number(last.labelled)}.`;
+  const band = [
+    ...points.map((point) => [x(point), point.high]),
+    ...points.map((point) => [x(point), point.low]).reverse(),
+  ];
+  const told = (point) => `${percent(point.value)} with ${count(point.labelled, "example")}`;
+  const about = `From ${told(first)} to ${told(last)}.`;
   return html`
     <${Plot} class="low" about=${about} line=${line} band=${band} mark=${line.at(-1)}
       across=${[number(first.labelled), "Examples", number(last.labelled)]} />`;

@@ -23,7 +23,8 @@ export function Labelling({ task }) {
         <${Accuracy} task=${task} />
         <${Card} title="Labels">
           ${labels.length
-            ? html`<p><${Chips} labels=${labels.slice(0, MOST_NAMED)} />${unnamed > 0 && ` and ${number(unnamed)} more`}</p>`
+            ? html`
+              <p><${Chips} labels=${labels.slice(0, MOST_NAMED)} />${unnamed > 0 && ` and ${number(unnamed)} more`}</p>`
             : html`<p class="faint">Name the labels that your texts should get.</p>`}
           <${DeclareLabel} task=${task} />
         <//>

@@ -28,8 +28,8 @@ export function AddPile({ task }) {
   return html`
     <${Card} title=${task.info.labelled ? "Nothing is waiting for a label" : "Start with your texts"}>
       <p>
-        Give it texts from your work, and it asks you about those that it would learn most from. You can
-        ${" "}<a href=${linkTo({ task: task.id, tab: "files" })}>upload a file</a>, with labels or without, or paste texts here.
+        Give it texts from your work, and it asks you about those that it would learn most from.
+        Paste them here, or <a href=${linkTo({ task: task.id, tab: "files" })}>upload a file</a> with labels or without.
       </p>
       <form class="stack" onSubmit=${submitting(add)}>
         <${Field} label="Texts, one on each line">
@@ -39,7 +39,10 @@ export function AddPile({ task }) {
         ${job?.result?.stored === 0 && html`<p class="note" role="status">The task has those texts already.</p>`}
         ${job?.isRunning
           ? html`<${Progress} job=${job} />`
-          : html`<div class="actions"><${Button} type="submit" class="primary" off=${!typed.trim()}>Add texts<//></div>`}
+          : html`
+            <div class="actions">
+              <${Button} type="submit" class="primary" off=${!typed.trim()}>Add texts<//>
+            </div>`}
       </form>
     <//>`;
 }

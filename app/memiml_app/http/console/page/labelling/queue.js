@@ -68,12 +68,14 @@ export function Queue({ task }) {
   }
 
   const failures = failed.map((entry) => html`
-    <${Problem} key=${entry.id} retry=${entry.retry} error="${quoted(entry.text)} was not saved. ${entry.error.message}">
+    <${Problem} key=${entry.id} retry=${entry.retry}
+      error="${quoted(entry.text)} was not saved. ${entry.error.message}">
       <${Button} class="small" onClick=${() => setFailed(failed.filter((other) => other !== entry))}>OK<//>
     <//>`);
   if (!task.info.unlabelled) return failures;
   return html`
-    <${Card} title="What is this text?" aside=${html`<span class="faint">${number(task.info.unlabelled)} waiting</span>`}>
+    <${Card} title="What is this text?"
+      aside=${html`<span class="faint">${number(task.info.unlabelled)} waiting</span>`}>
       <div ref=${keys} class="queue stack" role="group" aria-label="Labelling keys" tabindex="0" onKeyDown=${onKeyDown}>
         <div class="asked" aria-live="polite" tabindex="0">
           ${item ? html`<${Content} key=${item.id} example=${item} />` : html`<${NoText} next=${next} />`}
@@ -83,7 +85,8 @@ export function Queue({ task }) {
           <div class="choices">
             ${choices.map((label, at) => html`
               <${Button} key=${at} off=${off} class=${item.guess.includes(label) ? "guess" : ""}
-                aria-pressed=${task.isMulti ? ticked.includes(label) : undefined} onClick=${() => actions.choose(label)}>
+                aria-pressed=${task.isMulti ? ticked.includes(label) : undefined}
+                onClick=${() => actions.choose(label)}>
                 <kbd aria-hidden="true">${at < KEYED ? at + 1 : ""}</kbd>
                 <span>
                   <strong class="text" dir="auto">${label}</strong>
@@ -99,7 +102,9 @@ export function Queue({ task }) {
             <${Button} off=${off} onClick=${actions["/"]}>Another label<kbd aria-hidden="true">/</kbd><//>
             <${Button} off=${off} onClick=${actions.s}>Skip<kbd aria-hidden="true">S</kbd><//>
             <${Button} onClick=${() => task.history.undoLatest()}>Undo last<kbd aria-hidden="true">Z</kbd><//>
-            <${Button} class="quiet danger" off=${off} onClick=${() => settle(item, (example) => remove(task, example))}>Delete text<//>
+            <${Button} class="quiet danger" off=${off} onClick=${() => settle(item, (example) => remove(task, example))}>
+              Delete text
+            <//>
           </div>`}
       </div>
       <${Problem} error=${next.error} retry=${next.retry} />

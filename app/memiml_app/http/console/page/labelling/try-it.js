@@ -37,18 +37,24 @@ export function TryIt({ task }) {
       <${Card} title="Try a text">
         <div class="fields">
           <${Field} label="Text to label" class="wide"><textarea rows="2" dir="auto" ...${bound(typed, setTyped)} /><//>
-          <${Field} label="Aspect (optional)"><input maxlength="200" placeholder="price, service…" ...${bound(aspect, setAspect)} /><//>
+          <${Field} label="Aspect (optional)">
+            <input maxlength="200" placeholder="price, service…" ...${bound(aspect, setAspect)} />
+          <//>
         </div>
-        ${!canPredict(task) && html`<p class="note">First give the task ${task.isMulti ? "a label" : "two labels"}, under Labels.</p>`}
+        ${!canPredict(task) && html`
+          <p class="note">First give the task ${task.isMulti ? "a label" : "two labels"}, under Labels.</p>`}
         <${Problem} error=${isAsked && asked.error} retry=${asked.retry} />
         ${isAsked && !answer && asked.isLoading && html`<${Waiting}>Reading…<//>`}
-        ${answer && html`<${Answer} key=${subject} task=${task} question=${question} answer=${answer} isCurrent=${asked.isCurrent} />`}
+        ${answer && html`
+          <${Answer} key=${subject} task=${task} question=${question} answer=${answer} isCurrent=${asked.isCurrent} />`}
       <//>
       ${answer && answer.losses === task.losses && answer.evidence.length > 0 && html`
         <${Card} title="Nearest examples">
           <ul class="rows">
             ${answer.evidence.slice(0, NEAREST).map((slot) => html`
-              <li key=${slot.id} class="stack tight"><${Content} example=${slot} /><${Chips} labels=${labelsOf(slot)} /></li>`)}
+              <li key=${slot.id} class="stack tight">
+                <${Content} example=${slot} /><${Chips} labels=${labelsOf(slot)} />
+              </li>`)}
           </ul>
         <//>`}
     </div>`;
@@ -72,7 +78,9 @@ function Answer({ task, question, answer, isCurrent }) {
   function offer(label) {
     const has = given.includes(label);
     if (!task.isMulti) return { verb: "Teach as", labels: [label], isDone: isTaught && has };
-    return has ? { verb: "Teach without", labels: given.filter((other) => other !== label) } : { verb: "Teach with", labels: [...given, label] };
+    return has
+      ? { verb: "Teach without", labels: given.filter((other) => other !== label) }
+      : { verb: "Teach with", labels: [...given, label] };
   }
 
   return html`
@@ -85,7 +93,8 @@ function Answer({ task, question, answer, isCurrent }) {
           <li key=${label} class="label-row">
             <span class="text" dir="auto">${label}</span>
             <${Share} value=${scores[label]} />
-            <${Button} class="small" aria-label="${verb} this: ${label}" off=${off || isDone} onClick=${() => teach(labels)}>
+            <${Button} class="small" aria-label="${verb} this: ${label}" off=${off || isDone}
+              onClick=${() => teach(labels)}>
               ${verb} this
             <//>
           </li>`)}
@@ -96,9 +105,11 @@ function Answer({ task, question, answer, isCurrent }) {
         ${isTaught && html`<span class="faint">Taught as</span><${Chips} labels=${given} />`}
       </div>
       <${Problem} error=${teaching.error && `Not taught. ${teaching.error.message}`} />
-      ${answer.abstain && html`<p class="note">This text is unlike the task's examples, so do not trust the answer.</p>`}
+      ${answer.abstain && html`
+        <p class="note">This text is unlike the task's examples, so do not trust the answer.</p>`}
       ${answer.truncated && html`<p class="note">Only the start of this text was read.</p>`}
       ${isPicking && html`
-        <${LabelPicker} task=${task} labels=${task.isMulti ? given : []} onChoose=${teach} onClose=${() => setPicking(false)} />`}
+        <${LabelPicker} task=${task} labels=${task.isMulti ? given : []} onChoose=${teach}
+          onClose=${() => setPicking(false)} />`}
     </div>`;
 }

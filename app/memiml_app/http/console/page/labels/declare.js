@@ -14,7 +14,9 @@ export const LONGEST_DESCRIPTION = 4000;
 export function faultOfName(task, typed) {
   const labels = labelsTyped(typed, task.labels, task.isMulti);
   if (!labels.length) return "Type a name first.";
-  return labels[0] === (spellingIn(task.labels, typed) ?? tidy(typed)) ? "" : "Name one label at a time, without commas.";
+  return labels[0] === (spellingIn(task.labels, typed) ?? tidy(typed))
+    ? ""
+    : "Name one label at a time, without commas.";
 }
 
 export function DeclareLabel({ task }) {
@@ -38,7 +40,8 @@ export function DeclareLabel({ task }) {
           ...${entry.bind("name")} />
       <//>
       <${Field} label="What it means (optional)">
-        <input maxlength=${LONGEST_DESCRIPTION} autocomplete="off" dir="auto" placeholder="Charges, invoices and refunds"
+        <input maxlength=${LONGEST_DESCRIPTION} autocomplete="off" dir="auto"
+          placeholder="Charges, invoices and refunds"
           ...${entry.bind("description")} />
       <//>
       <div class="actions"><${Button} type="submit">Add label<//></div>

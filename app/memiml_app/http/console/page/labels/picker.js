@@ -18,11 +18,13 @@ export function LabelButton({ task, labels, about, none, off, onChoose }) {
     setTyped(event.key);
   }
   return html`
-    <${Button} class="label-button" aria-haspopup="dialog" off=${off} onClick=${() => setTyped("")} onKeyDown=${onKeyDown}>
+    <${Button} class="label-button" aria-haspopup="dialog" off=${off}
+      onClick=${() => setTyped("")} onKeyDown=${onKeyDown}>
       <${Chips} labels=${labels} none=${none} /><span class="unseen">: change the label of ${about}</span>
     <//>
     ${typed !== null && html`
-      <${LabelPicker} task=${task} labels=${labels} start=${typed} onChoose=${onChoose} onClose=${() => setTyped(null)} />`}`;
+      <${LabelPicker} task=${task} labels=${labels} start=${typed} onChoose=${onChoose}
+        onClose=${() => setTyped(null)} />`}`;
 }
 
 /** What the list offers: each option has the `labels` that picking it gives. */
@@ -33,7 +35,8 @@ function optionsFor(task, typed, chosen) {
   const meant = labelsTyped(typed, known, task.isMulti);
   if (!meant.length || spellingIn(known, typed)) return options;
   const made = meant.filter((label) => !known.includes(label));
-  const name = made.length === meant.length ? `New label${made.length > 1 ? "s" : ""} ${listed(made)}` : `Add ${listed(meant)}`;
+  const name =
+    made.length === meant.length ? `New label${made.length > 1 ? "s" : ""} ${listed(made)}` : `Add ${listed(meant)}`;
   const remark = made.length && made.length < meant.length ? ` (new: ${listed(made)})` : "";
   return [...options, { labels: meant, name: name + remark, isTyped: true }];
 }
@@ -61,7 +64,9 @@ export function LabelPicker({ task, labels, start = "", onChoose, onClose }) {
     setActive(text.trim() ? 0 : -1);
   }
   function pick(option) {
-    if (option.isTyped) option.labels.filter((label) => !task.labels.includes(label)).forEach((label) => made.add(label));
+    if (option.isTyped) {
+      option.labels.filter((label) => !task.labels.includes(label)).forEach((label) => made.add(label));
+    }
     if (!task.isMulti) return finish(option.labels);
     const isOn = !option.isTyped && chosen.includes(option.name);
     setChosen(isOn ? chosen.filter((label) => label !== option.name) : [...new Set([...chosen, ...option.labels])]);
@@ -79,7 +84,8 @@ export function LabelPicker({ task, labels, start = "", onChoose, onClose }) {
 
   return html`
     <${Dialog} title=${task.isMulti ? "Choose labels" : "Choose a label"} onClose=${onClose}>
-      <input ref=${input} role="combobox" aria-label="Find or make a label" placeholder="Find or make a label" dir="auto"
+      <input ref=${input} role="combobox" aria-label="Find or make a label" placeholder="Find or make a label"
+        dir="auto"
         aria-autocomplete="list" aria-expanded=${options.length > 0} aria-controls=${id} autocomplete="off"
         aria-activedescendant=${options[active] ? `${id}-${active}` : undefined} maxlength=${LONGEST_LABEL}
         value=${typed} onInput=${(event) => type(event.currentTarget.value)} onKeyDown=${onKeyDown} />
@@ -88,7 +94,8 @@ export function LabelPicker({ task, labels, start = "", onChoose, onClose }) {
           <li id="${id}-${at}" role="option" class="${at === active ? "active" : ""} ${option.isTyped ? "typed" : ""}"
             aria-selected=${!option.isTyped && chosen.includes(option.name)} onClick=${() => pick(option)}>
             <span class="text" dir="auto">${option.name}</span>
-            ${option.examples !== undefined && html`<span class="faint" aria-hidden="true">${number(option.examples)}</span>`}
+            ${option.examples !== undefined && html`
+              <span class="faint" aria-hidden="true">${number(option.examples)}</span>`}
           </li>`)}
       </ul>
       ${task.isMulti && html`

@@ -23,7 +23,8 @@ export function useLoaded(load, inputs, delay = 0) {
   useEffect(() => {
     if (!isWanted || isSettled) return;
     const stop = new AbortController();
-    const settle = (fields) => stop.signal.aborted || setState((old) => ({ value: old.value, ...fields, settled: wanted }));
+    const settle = (fields) =>
+      stop.signal.aborted || setState((old) => ({ value: old.value, ...fields, settled: wanted }));
     const start = () =>
       load(stop.signal).then(
         (value) => settle({ value }),

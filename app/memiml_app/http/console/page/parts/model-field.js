@@ -12,7 +12,8 @@ export function ModelField({ kind, value, onChange }) {
   const names = new Set([...(models.value?.[kind] ?? []), ...(value ? [value] : [])]);
   const options = [...names].map((name) => [name, Object.hasOwn(ABOUT, name) ? `${name} (${ABOUT[name]})` : name]);
   return html`
-    <${Field} label="Model" problem=${models.error} hint="A model that is used for the first time can take minutes to load.">
+    <${Field} label="Model" problem=${models.error}
+      hint="A model that is used for the first time can take minutes to load.">
       <${Select} options=${[["", "The service's default"], ...options]} value=${value} onChange=${onChange} />
     <//>`;
 }

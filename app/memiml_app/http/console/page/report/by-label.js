@@ -10,9 +10,13 @@ export function ByLabel({ labels }) {
   const [shown, more] = useFirst(weakestFirst, 10);
   return html`
     <${Card} title="Label by label">
-      <p class="faint">“Found” is the share of its examples that got it. “Right” is how often it was right when given.</p>
+      <p class="faint">
+        “Found” is the share of its examples that got it. “Right” is how often it was right when given.
+      </p>
       <table class="figures">
-        <thead><tr>${["Label", "Examples", "Found", "Right"].map((name) => html`<th scope="col">${name}</th>`)}</tr></thead>
+        <thead>
+          <tr>${["Label", "Examples", "Found", "Right"].map((name) => html`<th scope="col">${name}</th>`)}</tr>
+        </thead>
         <tbody>
           ${shown.map(([label, { examples, accuracy, precision }]) => html`
             <tr>

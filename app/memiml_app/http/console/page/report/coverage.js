@@ -14,11 +14,14 @@ export function Coverage({ points }) {
   const point = points.at(-1 - step);
   const lowest = Math.min(...points.map(({ precision }) => precision));
   const placed = ({ coverage, precision }) => [coverage, precision];
-  const outcome = `it answers ${percent(point.coverage)} of the texts, and ${percent(point.precision)} of those are right`;
+  const outcome =
+    `it answers ${percent(point.coverage)} of the texts, and ${percent(point.precision)} of those are right`;
 
   return html`
     <${Card} title="Choose a confidence bar">
-      <p class="faint">Trust the answers above a bar, and check the rest yourself. The line shows how many are right.</p>
+      <p class="faint">
+        Trust the answers above a bar, and check the rest yourself. The line shows how many are right.
+      </p>
       <${Plot} about="The share of answers that are right, against the share of texts that are answered."
         line=${points.map(placed)} mark=${placed(point)} floor=${Math.max(0, Math.ceil(5 * lowest - 1) / 5)}
         across=${["0%", "Texts answered", "100%"]} />

@@ -17,7 +17,8 @@ export function Cases({ task, cases }) {
   return html`
     <${Problem} error=${found.error} retry=${found.retry} />
     ${found.isLoading && !found.value && html`<${Waiting} />`}
-    ${found.value && html`<${ExampleRows} task=${task} examples=${found.value} suggestions=${suggestions} label="Their examples" />`}`;
+    ${found.value && html`
+      <${ExampleRows} task=${task} examples=${found.value} suggestions=${suggestions} label="Their examples" />`}`;
 }
 
 /** Each of `kinds` has a `title`, its `count`, and some `cases`. `label` is the one that its examples were taught. */
@@ -27,7 +28,9 @@ export function Mistakes({ task, title, about, kinds }) {
   return html`
     <${Card} title=${title} aside=${html`<span class="faint">${number(total)} in all</span>`}>
       <p class="faint">${kinds.length ? about : "None found."}</p>
-      <ol class="rows">${shown.map((kind) => html`<${Mistake} task=${task} kind=${kind} most=${kinds[0].count} />`)}</ol>
+      <ol class="rows">
+        ${shown.map((kind) => html`<${Mistake} task=${task} kind=${kind} most=${kinds[0].count} />`)}
+      </ol>
       ${more}
     <//>`;
 }
@@ -43,7 +46,10 @@ function Mistake({ task, kind, most }) {
         ${isOpen && cases.length < count && html`
           <p class="faint">
             ${cases.length > 0 && `These are ${number(cases.length)} of the ${number(count)}. `}
-            ${label && html`<${Button} class="link text" onClick=${() => showExamplesOf(task, label)}>See all examples of ${quoted(label)}<//>`}
+            ${label && html`
+              <${Button} class="link text" onClick=${() => showExamplesOf(task, label)}>
+                See all examples of ${quoted(label)}
+              <//>`}
           </p>`}
       </details>
     </li>`;

@@ -38,7 +38,8 @@ export function Report({ task }) {
     return html`
       <${Card} title="Report" aside=${again}>
         <${Problem} error=${loaded.error} />
-        ${loaded.isCurrent && html`<p class="empty">There is nothing to measure yet. Label a few texts of each kind first.</p>`}
+        ${loaded.isCurrent && html`
+          <p class="empty">There is nothing to measure yet. Label a few texts of each kind first.</p>`}
       <//>`;
   }
   return html`
@@ -57,7 +58,8 @@ export function Report({ task }) {
 }
 
 function Errors({ task, report }) {
-  const fixing = "Open one to see its examples. Correct any that you labelled wrongly; otherwise, teach more like them.";
+  const fixing =
+    "Open one to see its examples. Correct any that you labelled wrongly; otherwise, teach more like them.";
   if (report.kind !== "multilabel") {
     const kinds = report.confusions.map(({ label, predicted, count, ids }) => ({
       title: html`${chip(label)} taken for ${chip(predicted)}`, count, label,
@@ -71,8 +73,10 @@ function Errors({ task, report }) {
       return { title: chip(label), count, cases: ids.map((id) => ({ id, suggest })), label: isTaught && label };
     });
   return html`
-    <${Mistakes} task=${task} title="Missed tags" about="You gave these, and it did not. ${fixing}" kinds=${kinds(report.missed, true)} />
-    <${Mistakes} task=${task} title="Extra tags" about="It gave these, and you did not." kinds=${kinds(report.extra, false)} />`;
+    <${Mistakes} task=${task} title="Missed tags" about="You gave these, and it did not. ${fixing}"
+      kinds=${kinds(report.missed, true)} />
+    <${Mistakes} task=${task} title="Extra tags" about="It gave these, and you did not."
+      kinds=${kinds(report.extra, false)} />`;
 }
 
 function Doubts({ task, report: { mislabelled, contradictions } }) {
@@ -85,5 +89,6 @@ function Doubts({ task, report: { mislabelled, contradictions } }) {
       cases: ids.slice(0, 100).map((id) => ({ id })),
     })),
   ].sort((one, other) => other.count - one.count);
-  return kinds.length > 0 && html`<${Mistakes} task=${task} title="Worth a second look" about="These examples disagree with the rest." kinds=${kinds} />`;
+  return kinds.length > 0 && html`
+    <${Mistakes} task=${task} title="Worth a second look" about="These examples disagree with the rest." kinds=${kinds} />`;
 }

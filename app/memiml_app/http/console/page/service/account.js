@@ -17,7 +17,9 @@ class Account extends Observed {
       if (secret === key.get()) this.update({ state: "in", problem: "" });
     } catch (error) {
       if (secret !== key.get() || error.status === 401) return; // `key.onRefused` has seen to a 401.
-      if (error.status === 403 && secret) return this.signOut("That key can only predict. Use one that can also teach.");
+      if (error.status === 403 && secret) {
+        return this.signOut("That key can only predict. Use one that can also teach.");
+      }
       this.update({ state: "unreachable", problem: error.message });
     }
   }

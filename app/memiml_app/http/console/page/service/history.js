@@ -74,7 +74,9 @@ export class History {
     this.show(Object.assign(entry, { state: "undoing", remark: "" }));
     try {
       const left = await entry.undo();
-      const remark = left ? `${count(left, "example")} changed since, and ${left === 1 ? "was" : "were"} left alone.` : "";
+      const remark = left
+        ? `${count(left, "example")} changed since, and ${left === 1 ? "was" : "were"} left alone.`
+        : "";
       Object.assign(entry, { state: "undone", undo: null, remark });
     } catch (error) {
       Object.assign(entry, { state: "done", remark: isCancelled(error) ? "" : `Not undone. ${error.message}` });

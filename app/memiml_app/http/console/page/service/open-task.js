@@ -120,7 +120,8 @@ export class OpenTask extends Observed {
       },
       (error) => {
         this.#writes.ended++;
-        if (!isCancelled(error)) this.refresh(); // It may have been stored all the same, or refused for being out of date.
+        // It may have been stored all the same, or refused for being out of date.
+        if (!isCancelled(error)) this.refresh();
         throw error;
       },
     );
@@ -160,6 +161,8 @@ export class OpenTask extends Observed {
   #lose() {
     this.#stop.abort();
     this.#stop = new AbortController();
-    this.update({ info: null, applied: [], jobs: {}, filter: {}, isGone: true, failure: null, history: new History(this) });
+    this.update({
+      info: null, applied: [], jobs: {}, filter: {}, isGone: true, failure: null, history: new History(this),
+    });
   }
 }

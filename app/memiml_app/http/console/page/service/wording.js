@@ -14,7 +14,10 @@ const UNEXPLAINED = "Something went wrong in the service. Try again, and tell wh
 /** In order. The first few replace a whole message, and the rest take out what only a program could act on. */
 const REWORDINGS = [
   [/^There is no task .*/s, "This task no longer exists."],
-  [/^The task's model '(.*?)' is not served.*/s, "This task's model, $1, is not available. Choose another in Settings."],
+  [
+    /^The task's model '(.*?)' is not served.*/s,
+    "This task's model, $1, is not available. Choose another in Settings.",
+  ],
   [/^.* spell one label as (.*) and (.*)\. Use one spelling\.$/s, "$1 and $2 are two spellings of one label. Use one."],
   [/^\S*(labels?(\[\d+\])?|to): String should have at most (\d+) .*/s, "A label can have up to $3 characters."],
   [/^\S+: String should have at most (\d+) .*/s, "That text is too long. It can have up to $1 characters."],
