@@ -28,6 +28,7 @@ def test_a_job_from_nothing_by_keyboard_alone(console):
     console.press("Tab", "Enter")
     expect(console.page.get_by_role("group", name="Labelling keys")).to_be_focused()
     expect(console.card("What is this text?")).to_contain_text("awful and broken")
+    console.press("z")  # There is no label to undo, and the texts must stay.
     given = {}
     for _ in range(8):
         console.press(KEYS[given.setdefault(text := asked(console), TRUTH[text])])

@@ -35,7 +35,7 @@ export function LabelCounts({ labels, known }) {
   const [shown, more] = useFirst(labels, 12);
   const isNew = (label) => known && Object.keys(known).length > 0 && !Object.hasOwn(known, label);
   const chips = shown.map(([label, has]) => `${label} · ${number(has)}${isNew(label) ? " · new" : ""}`);
-  return labels.length > 0 && html`<div><${Chips} labels=${chips} />${more}</div>`;
+  return labels.length > 0 && html`<div class="stack tight"><${Chips} labels=${chips} />${more}</div>`;
 }
 
 /** `children` come between the counts and the sample. */

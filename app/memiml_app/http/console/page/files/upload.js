@@ -88,7 +88,8 @@ export function Upload({ task, file, onClose }) {
               <${ReadingOptions} task=${task} purpose=${purpose} preview=${preview} given=${given}
                 onChange=${changing(setGiven)}>
                 ${!isAnswering && html`
-                  <${ModelField} kind=${preview.kind} value=${choices.model} onChange=${(model) => choose({ model })} />`}
+                  <${ModelField} kind=${preview.kind} value=${choices.model}
+                    onChange=${(model) => choose({ model })} />`}
               <//>`}
           </fieldset>
         <//>

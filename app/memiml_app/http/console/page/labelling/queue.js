@@ -45,6 +45,8 @@ export function Queue({ task }) {
   const answer = (asked, labels, newLabels) => settle(asked, (example) => giveLabels(task, example, labels, newLabels));
   const toggled = (label) => (ticked.includes(label) ? ticked.filter((other) => other !== label) : [...ticked, label]);
   const choices = item && [...new Set([...item.choices, ...item.guess])];
+  // One key too many must not take back the upload that came before the labelling.
+  const undoLast = () => task.history.undoLatest((entry) => entry.isFromQueue);
   const off = !item || next.isOutdated;
   const actions = {
     choose: (label) => (task.isMulti ? setTicks({ item, labels: toggled(label) }) : answer(item, [label])),
@@ -59,7 +61,7 @@ export function Queue({ task }) {
     // `code` finds the digits on a keyboard whose top row needs Shift for them.
     const digit = /^[1-9]$/.exec(event.key) ?? (event.key !== "/" && /(?<=^Digit)[1-9]$/.exec(event.code));
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-    if (key === "z") task.history.undoLatest();
+    if (key === "z") undoLast();
     else if (off) return;
     else if (digit && choices[digit - 1]) actions.choose(choices[digit - 1]);
     else if (["Enter", "/", "s"].includes(key)) actions[key]();
@@ -101,8 +103,9 @@ export function Queue({ task }) {
               <//>`}
             <${Button} off=${off} onClick=${actions["/"]}>Another label<kbd aria-hidden="true">/</kbd><//>
             <${Button} off=${off} onClick=${actions.s}>Skip<kbd aria-hidden="true">S</kbd><//>
-            <${Button} onClick=${() => task.history.undoLatest()}>Undo last<kbd aria-hidden="true">Z</kbd><//>
-            <${Button} class="quiet danger" off=${off} onClick=${() => settle(item, (example) => remove(task, example))}>
+            <${Button} onClick=${undoLast}>Undo last<kbd aria-hidden="true">Z</kbd><//>
+            <${Button} class="quiet danger" off=${off}
+              onClick=${() => settle(item, (example) => remove(task, example))}>
               Delete text
             <//>
           </div>`}

@@ -90,5 +90,6 @@ function Doubts({ task, report: { mislabelled, contradictions } }) {
     })),
   ].sort((one, other) => other.count - one.count);
   return kinds.length > 0 && html`
-    <${Mistakes} task=${task} title="Worth a second look" about="These examples disagree with the rest." kinds=${kinds} />`;
+    <${Mistakes} task=${task} title="Worth a second look" about="These examples disagree with the rest."
+      kinds=${kinds} />`;
 }

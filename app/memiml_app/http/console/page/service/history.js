@@ -42,8 +42,9 @@ export class History {
   }
 
   add(title, changes, revision) {
-    if (changes.length) this.addWithUndo(title, () => takeBack(this.#task, changes, revision));
-    else this.tell(title);
+    if (!changes.length) return this.tell(title);
+    this.addWithUndo(title, () => takeBack(this.#task, changes, revision));
+    this.entries[0].isFromQueue = changes.some(({ before }) => before?.unlabelled);
   }
 
   /** Says something in the bar, with nothing to undo. With a `remark` it stays until it is dismissed. */
@@ -64,9 +65,9 @@ export class History {
   }
 
   /** It waits for changes that are on their way, one of which is what the user means. */
-  async undoLatest() {
+  async undoLatest(isMeant = () => true) {
     await this.#task.written();
-    await this.undo(this.entries.find((entry) => entry.state === "done"));
+    await this.undo(this.entries.find((entry) => entry.state === "done" && isMeant(entry)));
   }
 
   async undo(entry) {
