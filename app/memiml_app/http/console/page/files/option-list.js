@@ -54,6 +54,11 @@ export const OPTIONS = {
     uses: ["chat"],
     choices: [["dmy", "Day, month, year"], ["mdy", "Month, day, year"], ["ymd", "Year, month, day"]],
   },
+  newest_first: {
+    label: "Order of messages",
+    uses: ["chat"],
+    choices: [["false", "Oldest first"], ["true", "Newest first"]],
+  },
   multi_label: {
     label: "Labels in a cell",
     uses: ["examples"],
