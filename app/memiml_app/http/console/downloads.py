@@ -21,7 +21,7 @@ Format = Literal["xlsx", "csv", "jsonl"]
 
 _FOR_EXCEL = Style(",", "utf-8-sig", "\r\n", ".")
 _COLUMNS = (
-    *("text", "aspect", "label", "labels", "label description", "unlabelled"),
+    *("text", "aspect", "label", "labels", "picked_for_review", "label description", "unlabelled"),
     *("conversation", "speaker", "message", "fact", "time"),
 )
 """Named as an upload looks for them. A file has those that its examples use."""

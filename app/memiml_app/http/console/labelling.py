@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,7 @@ from memiml_app.service.states import Adapted
 from memiml_app.store.base import TaskRef
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.types.errors import InvalidInputError, MemimlError
+from memiml_core.types.labels import MAX_LABEL_LENGTH
 from memiml_core.types.predictions import Options
 
 router = APIRouter(route_class=Route)
@@ -82,19 +84,21 @@ async def _labelling(
     app: Service, ref: TaskRef, task: Adapted, file: FileToLabel, ending: str, scored: list[str]
 ) -> AsyncIterator[dict[str, Any]]:
     """Every answer comes from the one revision in `task`."""
-    texts = await on_a_thread(app, ref, lambda: list(dict.fromkeys(text for _, text in file.texts() if text)))
-    answers: dict[str, Prediction] = {}
+    by_aspect = await on_a_thread(app, ref, lambda: _texts_by_aspect(file))
+    total = sum(map(len, by_aspect.values()))
+    answers: dict[tuple[str | None, str], Prediction] = {}
     step = _REPLIES_AT_ONCE if task.record.kind == "dialogue" else _LABELS_AT_ONCE
-    for start in range(0, len(texts), step):
-        yield {"done": start, "total": len(texts)}
-        if app.states.existing(ref, await app.store.get(ref)).birth != task.record.birth:
-            raise NotFoundError("The task was erased.")
-        part = texts[start : start + step]
-        answers |= zip(part, await _answer(app, ref, task, part, bool(scored)), strict=True)
-    yield {"done": len(texts), "total": len(texts)}
+    for aspect, texts in by_aspect.items():
+        for start in range(0, len(texts), step):
+            yield {"done": len(answers), "total": total}
+            if app.states.existing(ref, await app.store.get(ref)).birth != task.record.birth:
+                raise NotFoundError("The task was erased.")
+            found = await _answer(app, ref, task, part := texts[start : start + step], aspect, bool(scored))
+            answers |= {(aspect, text): answer for text, answer in zip(part, found, strict=True)}
+    yield {"done": total, "total": total}
 
     output, to, known = io.BytesIO(), Destinations(Path(f"labelled.{ending}")), len(file.notes)
-    rows = ((row, answers.get(text)) for row, text in file.texts())
+    rows = ((answered, answers.get((file.aspect_of(answered.row), text))) for answered, text in file.texts())
     summary, _, _ = await on_a_thread(app, ref, lambda: file.write_to(output, rows, task.record.kind, to, scored))
     output.seek(0)
     while chunk := output.read(_CHUNK_BYTES):
@@ -103,9 +107,21 @@ async def _labelling(
     yield {"summary": summary | {"labels": list(summary["labels"].items()), "notes": notes}}
 
 
-async def _answer(app: Service, ref: TaskRef, task: Adapted, texts: list[str], scores: bool) -> list[Prediction]:
+def _texts_by_aspect(file: FileToLabel) -> dict[str | None, list[str]]:
+    """Each text once. A row with no text gets no answer."""
+    texts = defaultdict(list)
+    for aspect, text in dict.fromkeys((file.aspect_of(answered.row), text) for answered, text in file.texts() if text):
+        if aspect and len(aspect) > MAX_LABEL_LENGTH:
+            raise InvalidInputError(f"An aspect can have up to {MAX_LABEL_LENGTH} characters.")
+        texts[aspect].append(text)
+    return texts
+
+
+async def _answer(
+    app: Service, ref: TaskRef, task: Adapted, texts: list[str], aspect: str | None, scores: bool
+) -> list[Prediction]:
     if isinstance(task.learner, ClassificationLearner):
-        options = Options(top_k=None if scores else 1)
+        options = Options(top_k=None if scores else 1, aspect=aspect)
         load = answer_load(task.learner, task.state, len(texts), options)
     else:
         load = reply_load(task, len(texts), options := Options())

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import PHONE
-from support.tiny_data import dialogues
+from support.tiny_data import THINGS, dialogues
 
 FACT = {"id": "pet", "fact": "i have a parrot ."}
 
@@ -102,9 +102,10 @@ def test_a_reply_that_fails_can_be_asked_for_again(console):
 
 @pytest.mark.parametrize("screen", [PHONE])
 def test_on_a_phone_each_reply_arrives_on_screen(console):
-    console.teach(dialogues())
+    console.teach([*dialogues(), *({"fact": f"i like my {thing} ."} for thing in THINGS)])
     console.open("chat")
     for text in ("what do you do ?", "any pets ?", "where do you live ?", "i like my lamp ."):
+        console.page.evaluate("() => scrollBy(0, 1000)")  # As after reading the memories.
         say(console, text)
         expect(console.button("Write my own")).to_be_visible()
         for part in (console.page.locator("li.suggestion").first, console.field("Message to reply to")):

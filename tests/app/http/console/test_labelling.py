@@ -34,6 +34,7 @@ def test_a_job_from_nothing_by_keyboard_alone(console):
         console.press(KEYS[given.setdefault(text := asked(console), TRUTH[text])])
     expect(console.card("What is this text?")).to_contain_text("4 waiting")
     assert console.labels == given
+    assert all(example["picked_for_review"] for example in console.stored if "text" in example)
     low, high = console.api.ok("GET", f"/tasks/{console.task}/report")["accuracy_interval"]
     expect(console.card("How good it is")).to_contain_text(f"between {low:.0%} and {high:.0%}")
     console.press(KEYS[TRUTH[asked(console)]])

@@ -1,5 +1,6 @@
 """The console's files, and the routes that only it calls."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -132,3 +133,13 @@ def test_a_download_uploads_again_as_the_same_examples(api, tmp_path, kind, endi
     if ending == "jsonl":
         (backup := tmp_path / "backup.jsonl").write_bytes(content)
         assert len(read_tasks(backup)[0].examples) == 7
+
+
+def test_a_files_rows_are_judged_on_their_aspects_and_an_empty_one_gets_no_answer(api):
+    rows = [("the lamp is great", "price", "good"), ("the lamp is great", "light", "bad")]
+    api.teach("aspects", [dict(zip(("text", "aspect", "label"), row, strict=True)) for row in rows])
+    content = "text,aspect\nthe lamp is great,price\n,price\nthe lamp is great,light\n"
+    stream = api.post("/tasks/aspects/console/label?name=.csv&format=jsonl", content=content).text
+    *events, end = (line.removeprefix("data: ") for line in stream.splitlines() if line)
+    file = b"".join(base64.b64decode(json.loads(event).get("bytes", "")) for event in events)
+    assert ([json.loads(line)["label"] for line in file.splitlines()], end) == (["good", None, "bad"], "[DONE]")

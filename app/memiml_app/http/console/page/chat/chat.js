@@ -26,7 +26,11 @@ export function Chat({ task }) {
   const { voice } = task.info;
 
   useLayoutEffect(() => {
-    if (isShown && chat.messages.length) end.current.scrollIntoView({ block: "nearest" });
+    if (!isShown || !chat.messages.length) return;
+    end.current.scrollIntoView({ block: "nearest" });
+    // Where both do not fit, the start of the first suggestion matters more than the box to type in.
+    const first = end.current.parentNode.querySelector(".suggestion");
+    if (first?.getBoundingClientRect().top < 0) first.scrollIntoView({ block: "start" });
   }, [chat.messages, chat.offer]);
 
   function send() {
@@ -44,7 +48,7 @@ export function Chat({ task }) {
 
   const restart = html`<${Button} class="small" off=${!chat.messages.length} onClick=${chat.restart}>Start over<//>`;
   return html`
-    <div class="columns">
+    <div class="columns chat">
       <${Card} title=${voice ? `Chat with ${voice}` : "Chat"} aside=${restart}>
         <${Whose} task=${task} />
         ${chat.wasCleared && html`

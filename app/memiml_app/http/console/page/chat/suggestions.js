@@ -5,6 +5,7 @@ import { Content } from "../examples/content.js";
 import { bound, Button, Card, Field, Problem, Share, submitOnEnter, submitting, Waiting } from "../parts/controls.js";
 import { percent, shortened } from "../parts/format.js";
 import { html } from "../parts/html.js";
+import { useFirst } from "../parts/paging.js";
 
 export function Suggestions({ chat, onUse }) {
   const { replies, confidences, isWriting, abstain, error } = chat.offer;
@@ -54,14 +55,16 @@ function Draft({ start, onUse, onClose }) {
 }
 
 export function Memories({ evidence, voice }) {
+  const [shown, more] = useFirst(evidence ?? [], 5);
   const asExample = ({ cue, text }) => ({
     messages: [...(cue ? [{ role: "user", content: cue }] : []), { role: "assistant", content: text }],
   });
   return html`
     <${Card} title="Memories used">
       <ul class="rows">
-        ${evidence?.map((slot) => html`<li><${Content} example=${asExample(slot)} voice=${voice} /></li>`)}
+        ${shown.map((slot) => html`<li><${Content} example=${asExample(slot)} voice=${voice} /></li>`)}
       </ul>
-      ${!evidence?.length && html`<p class="faint">The facts and past exchanges behind the suggestions show here.</p>`}
+      ${more}
+      ${!shown.length && html`<p class="faint">The facts and past exchanges behind the suggestions show here.</p>`}
     <//>`;
 }

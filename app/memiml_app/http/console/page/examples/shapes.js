@@ -10,7 +10,8 @@ export const sameLabels = (some, others) => some.length === others.length && som
 /** A text, labelled or not, with these labels instead. */
 export function withLabels(task, example, labels) {
   const answer = task.isMulti ? { labels } : { label: labels[0] };
-  return { id: example.id, text: wordsOf(example), aspect: example.aspect, ...answer };
+  const { id, aspect, picked_for_review } = example;
+  return { id, text: wordsOf(example), aspect, picked_for_review, ...answer };
 }
 
 /** The change from a stored example, or from null, to another or to null. */

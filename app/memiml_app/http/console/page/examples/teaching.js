@@ -4,9 +4,10 @@ import { listed, quoted } from "../parts/format.js";
 import { change, labelsOf, sameLabels, withLabels, wordsOf } from "./shapes.js";
 
 /** `example` is as the page last saw it. One with no id is not stored yet. */
-export function giveLabels(task, example, labels, newLabels) {
+export function giveLabels(task, example, labels, newLabels, more = {}) {
   const title = `${quoted(wordsOf(example), 40)} is now ${listed(labels)}.`;
-  return task.edit(title, [change(example.id ? example : null, withLabels(task, example, labels))], newLabels);
+  const after = { ...withLabels(task, example, labels), ...more };
+  return task.edit(title, [change(example.id ? example : null, after)], newLabels);
 }
 
 export const remove = (task, example) => task.edit(`Deleted ${quoted(wordsOf(example), 40)}.`, [change(example, null)]);

@@ -30,7 +30,7 @@ const ENCODINGS = [
 ];
 
 export const OPTIONS = {
-  me: { label: "Whose voice to learn", uses: ["chat"] },
+  me: { label: "Whose voice to learn", uses: ["chat"], question: "Everyone else is who they talk to." },
   sheet: { label: "Sheet", uses: ANY },
   text_column: column("Column of texts", ANY, { isUsual: true }),
   label_column: column("Column of labels", ["examples"], { isUsual: true }),
@@ -38,7 +38,7 @@ export const OPTIONS = {
   reply_column: column("Column of answers", ["chat"]),
   conversation_column: column("Column of conversations", ["chat"]),
   time_column: column("Column of times", ["chat"]),
-  aspect_column: column("Column of aspects", ["examples"]),
+  aspect_column: column("Column of aspects", ["examples", "answers"]),
   description_column: column("Column of label descriptions", ["examples"]),
   id_column: column("Column of ids", ["examples", "chat", "pile"], {
     hint: "An id that comes again replaces its example.",

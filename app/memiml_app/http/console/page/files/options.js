@@ -78,11 +78,13 @@ function Control({ option, choices, taken, value, onChange, ...about }) {
   }
   if (type === "text") return html`
     <${Field} label=${label} ...${about}><input autocomplete="off" ...${bound(value, onChange)} /><//>`;
+  // For a question that nearly every such file raises, not having answered it yet is no mistake.
+  const told = option.question && about.problem && !value ? { hint: option.question } : about;
   const nameOf = (chosen) => choices.find(([each]) => each === chosen)?.[1] ?? chosen;
   const unset = about.problem && !value ? "Choose…" : taken && !value ? `${nameOf(taken)} (found)` : "Automatic";
   const stray = value && !choices.some(([each]) => each === value) ? [[value, value]] : [];
   return html`
-    <${Field} label=${label} ...${about}>
+    <${Field} label=${label} ...${told}>
       <${Select} options=${[["", unset], ...choices, ...stray]} value=${value} onChange=${onChange} />
     <//>`;
 }

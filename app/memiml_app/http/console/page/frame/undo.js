@@ -8,7 +8,8 @@ import { html } from "../parts/html.js";
 const SHOWN_MS = 12_000;
 const PREFIXES = { unchanged: "", done: "", undoing: "Undoing: ", undone: "Undone: " };
 
-const told = (entry) => `${PREFIXES[entry.state]}${entry.title} ${entry.remark}`;
+/** A quotation that ends in its own stop ends the sentence too. */
+const told = (entry) => `${PREFIXES[entry.state]}${entry.title.replace(/(?<=[.!?]”)\.$/, "")} ${entry.remark}`;
 
 export function UndoBar({ history }) {
   const entry = history.shown;

@@ -42,7 +42,8 @@ export function Queue({ task }) {
       setFailed((all) => [...all, { ...asked, error, retry: () => settle(asked, work) }]);
     }
   }
-  const answer = (asked, labels, newLabels) => settle(asked, (example) => giveLabels(task, example, labels, newLabels));
+  const answer = (asked, labels, newLabels) =>
+    settle(asked, (example) => giveLabels(task, example, labels, newLabels, { picked_for_review: true }));
   const toggled = (label) => (ticked.includes(label) ? ticked.filter((other) => other !== label) : [...ticked, label]);
   const choices = item && [...new Set([...item.choices, ...item.guess])];
   // One key too many must not take back the upload that came before the labelling.
