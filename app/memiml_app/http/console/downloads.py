@@ -13,7 +13,7 @@ from memiml_app.http.console.reading import on_a_thread
 from memiml_app.http.routes.context import App, Route, Task
 from memiml_app.store.base import Snapshot
 from memiml_core.runtime.task_files import Header, WholeTask
-from memiml_core.types.examples import EXAMPLE, Declaration, Dialogue, Example, Fact, Unlabelled
+from memiml_core.types.examples import EXAMPLE, Declaration, Dialogue, Example, Fact, Kind, Unlabelled
 
 router = APIRouter(route_class=Route)
 
@@ -40,7 +40,7 @@ def _written(task: str, snapshot: Snapshot, format: Format) -> bytes:
         settings = snapshot.record.model_dump(include=set(WholeTask.model_fields))
         whole = WholeTask(task=task, examples=examples, **settings)
         return f"{Header(tasks=1).model_dump_json()}\n{whole.model_dump_json()}\n".encode()
-    records = [record for example in sorted(examples, key=_place) for record in _records(example)]
+    records = [record for example in sorted(examples, key=_place) for record in _records(example, snapshot.record.kind)]
     header = [name for name in _COLUMNS if any(name in record for record in records)] or ["text"]
     rows: Iterator[Sequence[Any]] = ([record.get(name) for name in header] for record in records)
     file = io.BytesIO()
@@ -57,11 +57,13 @@ def _place(example: Example) -> tuple[bool, bool, tuple[str, ...], float]:
     return not isinstance(example, Declaration), isinstance(example, Unlabelled), example.label_set, seconds
 
 
-def _records(example: Example) -> list[dict[str, Any]]:
+def _records(example: Example, kind: Kind) -> list[dict[str, Any]]:
     fields = example.model_dump(mode="json", exclude={"id"})
     if isinstance(example, Declaration):
-        return [{"label": example.label, "label description": example.description}]
+        return [
+            {"labels" if kind == "multilabel" else "label": example.label, "label description": example.description}
+        ]
     if not isinstance(example, Dialogue):
-        return [fields]
+        return [fields | {"labels": "[]"} if fields.get("labels") == [] else fields]  # A blank cell is not "none".
     said = ({"speaker": message.role, "message": message.content} for message in example.messages)
     return [{"conversation": example.id, "time": fields.get("time")} | message for message in said]

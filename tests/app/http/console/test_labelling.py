@@ -22,7 +22,9 @@ def test_a_job_from_nothing_by_keyboard_alone(console):
     console.type(f"{console.task}\n")
     console.field("New label").focus()
     for label, description in (("positive", "great and lovely"), ("negative", "awful and broken")):
-        console.type(f"{label}\t{description}\n")
+        console.type(label)
+        console.press("Tab")
+        console.type(f"{description}\n")
     console.field("Texts, one on each line").focus()
     console.page.keyboard.insert_text("\n".join(TRUTH) + "\n")
     console.press("Tab", "Enter")
