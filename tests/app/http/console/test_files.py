@@ -120,7 +120,9 @@ def test_a_log_uploaded_again_in_the_right_voice_drops_the_wrong_ones_lines(cons
     assert (said, console.info["total"]) == ({"i work as a welder .", "any pets ?"}, 3)
     console.go("Chat")
     expect(console.card("Chat with Sam")).to_contain_text("learned the voice of Sam")
-    console.undo()
+    console.activate("History")
+    console.button("Undo", console.page.get_by_role("dialog")).first.click()
+    expect(console.page.get_by_role("dialog")).to_contain_text("Undone")
     assert (console.info["voice"], console.info["total"]) == ("Alex", 4)
 
 

@@ -70,7 +70,7 @@ def test_a_double_click_or_a_held_key_labels_one_text(console):
     for _ in range(3):
         console.page.keyboard.down("1")
     console.page.keyboard.up("1")
-    expect(console.last_change).to_contain_text("negative")
+    expect(console.card("What is this text?")).to_contain_text("is now “negative”")
     console.page.wait_for_timeout(200)
     assert console.info["unlabelled"] == 10
 

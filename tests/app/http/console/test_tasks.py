@@ -1,5 +1,7 @@
 """Making, finding, setting and erasing tasks."""
 
+import re
+
 from playwright.sync_api import expect
 
 from support.tiny_data import reviews
@@ -94,3 +96,27 @@ def test_messages_do_not_follow_to_the_next_task(console):
     expect(console.page.get_by_role("heading", level=1)).to_have_text("next-task")
     expect(console.alert).to_have_count(0)
     expect(console.last_change).to_be_empty()
+
+
+def test_the_services_refusals_are_put_in_the_pages_words(console):
+    console.create("classification")
+    support, too_long = f"/tasks/{console.task}/support", "x" * 100_001
+    refusals = [
+        console.api.post(support, json={"examples": [{"text": "a", "label": "x" * 201}]}),
+        console.api.post(support, json={"examples": [{"text": too_long, "label": "a"}]}),
+        console.api.post(support, json={"examples": [{"text": " ", "label": "a"}]}),
+        console.api.post(support, json={"examples": [{"text": "a", "label": "a"}, {"text": "b", "label": "A"}]}),
+        console.api.post(support, json={"examples": [{"fact": "a"}]}),
+        console.api.post(f"/tasks/{console.task}/predict", json={"text": "a"}),
+        console.api.post(f"/tasks/{console.task}/relabel", json={"from": "a", "to": "b"}),
+        console.api.get("/tasks/absent"),
+    ]
+    console.page.goto("/")
+    for refusal in refusals:
+        assert refusal.is_client_error
+        reword = (
+            "async ([status, detail]) => (await import('/console/service/wording.js')).inPlainWords(status, detail)"
+        )
+        told = console.page.evaluate(reword, [refusal.status_code, refusal.json()["detail"]])
+        assert re.fullmatch(r"[A-Z'][^\[`/]+\.", told)
+        assert not re.search(r"\b(PUT|POST|GET|String|wrong)\b", told)

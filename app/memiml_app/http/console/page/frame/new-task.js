@@ -41,7 +41,8 @@ export function NewTask({ suggested = "" }) {
     <${Card} title="New task">
       <form class="stack" onSubmit=${submitting(() => creating.run(create))}>
         <${Field} label="Name" problem=${creating.error} hint=${id !== name.trim() && `It will be called ${id}.`}>
-          <input required maxlength="128" autocomplete="off" placeholder="shop-reviews" ...${bound(name, type)} />
+          <input required maxlength="128" autocomplete="off" placeholder="Such as shop-reviews"
+            ...${bound(name, type)} />
         <//>
         ${creating.error?.taken && html`<a class="text" href=${linkTo({ task: id })}>Open ${id}</a>`}
         <fieldset class="stack tight">

@@ -65,6 +65,7 @@ function Workbench({ task, tab }) {
   const heading = useRef();
   useLayoutEffect(() => {
     scrollTo(0, 0);
+    if (!task.history.shown?.remark) task.history.show(null);
     if (document.activeElement === document.body) heading.current.focus();
   }, [shown]);
 
@@ -87,5 +88,5 @@ function Workbench({ task, tab }) {
       <div key=${name} hidden=${name !== shown}>
         <${Shown.Provider} value=${name === shown}><${TABS[name][1]} task=${task} /><//>
       </div>`)}
-    <${UndoBar} history=${task.history} />`;
+    <${UndoBar} history=${task.history} isOverQueue=${shown === "label" && info.unlabelled > 0} />`;
 }

@@ -9,9 +9,12 @@ const SHOWN_MS = 12_000;
 const PREFIXES = { unchanged: "", done: "", undoing: "Undoing: ", undone: "Undone: " };
 
 /** A quotation that ends in its own stop ends the sentence too. */
-const told = (entry) => `${PREFIXES[entry.state]}${entry.title.replace(/(?<=[.!?]”)\.$/, "")} ${entry.remark}`;
+export const told = ({ state, title, remark }) => `${PREFIXES[state]}${title.replace(/(?<=[.!?]”)\.$/, "")} ${remark}`;
 
-export function UndoBar({ history }) {
+/** The queue tells of its own changes, as on a phone the bar would cover its buttons. */
+export const isToldByQueue = (entry) => entry?.isFromQueue && !entry.remark;
+
+export function UndoBar({ history, isOverQueue }) {
   const entry = history.shown;
   const [isHeld, setHeld] = useState(false);
 
@@ -36,7 +39,7 @@ export function UndoBar({ history }) {
   const [hold, release] = [() => setHeld(true), () => setHeld(false)];
   return html`
     <div class="undo-bar" role="status" aria-label="Last change">
-      ${entry && html`
+      ${entry && !(isOverQueue && isToldByQueue(entry)) && html`
         <div onPointerEnter=${hold} onPointerLeave=${release} onFocusIn=${hold} onFocusOut=${release}>
           <span class="text">${told(entry)}</span>
           ${entry.undo && html`

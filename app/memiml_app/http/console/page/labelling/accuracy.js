@@ -31,7 +31,8 @@ export function Accuracy({ task }) {
   return html`
     <${Card} title="How good it is" aside=${html`<span class="faint">${measured.isLoading && "Measuring…"}</span>`}>
       ${report && html`<${Headline} report=${report} />`}
-      ${!report && isUnasked && html`<p class="faint">Label a few texts of each kind, and the accuracy shows here.</p>`}
+      ${!report && isUnasked && (!labelled || measured.isCurrent) && html`
+        <p class="faint">Label a few texts of each kind, and the accuracy shows here.</p>`}
       ${report && past.current.length > 1 && html`<${Trend} points=${past.current} />`}
       ${!isUnasked && html`
         <div class="actions">

@@ -3,9 +3,10 @@
 import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Content } from "../examples/content.js";
 import { giveLabels, remove } from "../examples/teaching.js";
+import { isToldByQueue, told } from "../frame/undo.js";
 import { declarations } from "../labels/changing.js";
 import { LabelPicker } from "../labels/picker.js";
-import { Button, Card, Problem, Waiting } from "../parts/controls.js";
+import { breakable, Button, Card, Problem, Waiting } from "../parts/controls.js";
 import { listed, number, percent, quoted } from "../parts/format.js";
 import { Shown, useLoaded, useTellingIfUnseen } from "../parts/hooks.js";
 import { html } from "../parts/html.js";
@@ -21,6 +22,7 @@ export function Queue({ task }) {
   const keys = useRef();
   const tellIfUnseen = useTellingIfUnseen(task);
   const { item } = next;
+  const last = task.history.shown;
   const ticked = item && (ticks.item === item ? ticks.labels : item.guess);
 
   const isShown = useContext(Shown) && task.info.unlabelled > 0;
@@ -54,6 +56,7 @@ export function Queue({ task }) {
     Enter: () => (task.isMulti ? task.labels.length : ticked.length) && answer(item, ticked),
     "/": () => setPicking({ item, labels: task.isMulti ? ticked : [] }),
     s: () => next.skip(item),
+    remove: () => settle(item, (example) => remove(task, example)),
   };
 
   function onKeyDown(event) {
@@ -84,7 +87,10 @@ export function Queue({ task }) {
           ${item ? html`<${Content} key=${item.id} example=${item} />` : html`<${NoText} next=${next} />`}
         </div>
         ${item && html`
-          <p class="faint text">${guessOf(task, item)}</p>
+          <div class="split">
+            <p class="faint text">${guessOf(task, item)}</p>
+            <${Button} class="small quiet danger" off=${off} onClick=${actions.remove}>Delete text<//>
+          </div>
           <div class="choices">
             ${choices.map((label, at) => html`
               <${Button} key=${at} off=${off} class=${item.guess.includes(label) ? "guess" : ""}
@@ -92,7 +98,7 @@ export function Queue({ task }) {
                 onClick=${() => actions.choose(label)}>
                 <kbd aria-hidden="true">${at < KEYED ? at + 1 : ""}</kbd>
                 <span>
-                  <strong class="text" dir="auto">${label}</strong>
+                  <strong class="text" dir="auto">${breakable(label)}</strong>
                   <span class="faint text clamped" dir="auto">${declared.value?.get(label)?.description}</span>
                 </span>
               <//>`)}
@@ -105,12 +111,9 @@ export function Queue({ task }) {
             <${Button} off=${off} onClick=${actions["/"]}>Another label<kbd aria-hidden="true">/</kbd><//>
             <${Button} off=${off} onClick=${actions.s}>Skip<kbd aria-hidden="true">S</kbd><//>
             <${Button} onClick=${undoLast}>Undo last<kbd aria-hidden="true">Z</kbd><//>
-            <${Button} class="quiet danger" off=${off}
-              onClick=${() => settle(item, (example) => remove(task, example))}>
-              Delete text
-            <//>
           </div>`}
       </div>
+      <p class="hint text" role="status">${isToldByQueue(last) && told(last)}</p>
       <${Problem} error=${next.error} retry=${next.retry} />
       ${failures}
       ${picking && html`

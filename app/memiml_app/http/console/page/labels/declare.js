@@ -36,12 +36,12 @@ export function DeclareLabel({ task }) {
   return html`
     <form class="stack tight" onSubmit=${submitting(add)} onInput=${() => setProblem("")}>
       <${Field} label="New label" problem=${problem}>
-        <input ref=${first} maxlength=${LONGEST_LABEL} autocomplete="off" dir="auto" placeholder="billing"
+        <input ref=${first} maxlength=${LONGEST_LABEL} autocomplete="off" dir="auto" placeholder="Such as billing"
           ...${entry.bind("name")} />
       <//>
       <${Field} label="What it means (optional)">
         <input maxlength=${LONGEST_DESCRIPTION} autocomplete="off" dir="auto"
-          placeholder="Charges, invoices and refunds"
+          placeholder="Such as charges and invoices"
           ...${entry.bind("description")} />
       <//>
       <div class="actions"><${Button} type="submit">Add label<//></div>

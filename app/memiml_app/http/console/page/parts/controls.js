@@ -71,9 +71,12 @@ export function Problem({ error, retry, children }) {
 
 export const Waiting = ({ children = "Loading…" }) => html`<p class="waiting" role="status">${children}</p>`;
 
+/** A label such as "card_not_working" wraps at its underscores. */
+export const breakable = (label) => label.split(/(?<=_)/).map((part, at) => (at ? html`<wbr />${part}` : part));
+
 export const Chips = ({ labels, none = "No label" }) => html`
   <span class="chips">
-    ${labels.map((label) => html`<span class="chip" dir="auto">${label}</span>`)}
+    ${labels.map((label) => html`<span class="chip" dir="auto">${breakable(label)}</span>`)}
     ${!labels.length && html`<span class="chip none">${none}</span>`}
   </span>`;
 
