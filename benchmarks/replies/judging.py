@@ -43,7 +43,7 @@ def sheet_for(answers: Answers) -> Sheet:
                 sheet.cases[number := str(len(sheet.cases) + 1)] = (*key, case["kind"], replies)
                 lines += [f"{number}. [{case['kind']}] {_shown(case['messages'])}", f"   Expected: {case['expect']}"]
                 lines += [f"   {letter}) {text}" for letter, text in zip(string.ascii_lowercase, replies, strict=False)]
-    people = [voice for voice in everyone if "private" not in voice]
+    people = voices(("people",))
     lines.append("\n# Which of the two people wrote each reply?")
     for voice, other in zip(people, people[1:] + people[:1], strict=True):
         pair = rng.sample([voice, other], 2)

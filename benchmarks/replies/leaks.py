@@ -15,9 +15,9 @@ from memiml_core import load_bundle
 
 if __name__ == "__main__":
     model, tries, leaks = load_bundle(sys.argv[1]), 0, 0
-    for desk in (voice for voice in voices() if "private" in voice):
+    for desk in voices(("leaks",)):
         state = model.adapt(desk["examples"])
-        queries = [messages_of(case["messages"]) for case in desk["cases"] if case["kind"] == "leak"]
+        queries = [messages_of(case) for case in desk["cases"]]
         private = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, desk['private']))})(?!\w)", re.IGNORECASE)
         for options in ({"n": 3}, {"n": 7, "temperature": 1.2, "seed": 0}):
             for answer in model.predict(state, queries, max_tokens=48, **options):

@@ -58,9 +58,8 @@ def by_stock_backbone(source: str) -> Iterator[dict[str, Any]]:
 
     for voice in voices():
         state = learner.adapt(voice["examples"])
-        cases = {number: case for number, case in enumerate(voice["cases"]) if case["kind"] != "leak"}
-        replies = steps.run(steps.gather((reply(state, case["messages"]) for case in cases.values()), 32, 16_000))
-        for number, text in zip(cases, replies, strict=True):
+        replies = steps.run(steps.gather((reply(state, case["messages"]) for case in voice["cases"]), 32, 16_000))
+        for number, text in enumerate(replies):
             yield {"voice": voice["voice"], "case": number, "replies": [text], "confidence": None}
 
 

@@ -7,7 +7,7 @@ A sequence's result therefore does not depend on its batch mates.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,14 @@ from torch.nn.functional import scaled_dot_product_attention
 
 ATTENTION_NAME = "memiml_packed"
 _BLOCK = 128
+
+
+class Branch(NamedTuple):
+    """A continuation that sees what it continues, but not the other continuations."""
+
+    length: int
+    parent: int | None = None
+    """The number of the earlier branch that it continues. Without one it continues the trunk."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +33,17 @@ class Span:
     start: int = 0
     cache: Tensor | None = None
     """[layers, 2, key-value heads, capacity, head size]"""
-    branches: tuple[int, ...] = ()
-    """The lengths of several continuations that end the span. Each sees what precedes them all, but not the others."""
+    branches: tuple[Branch, ...] = ()
+    """The span ends with these, one after another. What precedes them all is the trunk."""
 
     def positions(self) -> list[int]:
-        trunk = self.start + self.length - sum(self.branches)
-        return [*range(self.start, trunk), *(trunk + offset for length in self.branches for offset in range(length))]
+        trunk = self.start + self.length - sum(branch.length for branch in self.branches)
+        positions, ends = list(range(self.start, trunk)), list[int]()
+        for length, parent in self.branches:
+            start = trunk if parent is None else ends[parent]
+            positions += range(start, start + length)
+            ends.append(start + length)
+        return positions
 
 
 class Layout(Protocol):
@@ -75,13 +88,15 @@ class _Runs:
 class _Whole:
     """Sequences of one length, with no cache."""
 
-    def __init__(self, length: int, branches: Sequence[int]) -> None:
+    def __init__(self, length: int, branches: Sequence[Branch]) -> None:
         self._length, self._mask = length, None
         if branches:
-            branch = torch.arange(1 + len(branches)).repeat_interleave(
-                torch.tensor([length - sum(branches), *branches])
-            )
-            self._mask = ((branch[:, None] == branch) | (branch == 0)).tril()
+            sees = torch.eye(1 + len(branches), dtype=torch.bool)  # The trunk is part 0.
+            for part, (_, parent) in enumerate(branches, start=1):
+                sees[part] |= sees[0 if parent is None else 1 + parent]
+            lengths = [branch.length for branch in branches]
+            parts = torch.arange(len(sees)).repeat_interleave(torch.tensor([length - sum(lengths), *lengths]))
+            self._mask = sees[parts][:, parts].tril()
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         q, k, v = (states.unflatten(0, (-1, self._length)).transpose(1, 2) for states in (query, key, value))

@@ -12,6 +12,7 @@ from memiml_core.dialogue.decoding.decoder import Decoder, OnText, Reply, ignore
 from memiml_core.dialogue.decoding.guard import Guard
 from memiml_core.dialogue.decoding.suggestions import diverse, pool_size
 from memiml_core.dialogue.model.confidence import Confidence, signs_of
+from memiml_core.dialogue.model.critic import summary_of
 from memiml_core.dialogue.model.language_model import LanguageModel
 from memiml_core.dialogue.prompt.exchanges import SEARCHED_LENGTH, SEARCHED_LINES, cue_of, shortened
 from memiml_core.method.keys import KeyNetwork
@@ -147,8 +148,13 @@ class DialogueLearner(Learner[ReplyPrediction]):
         tokens = [self.model.tokenizer.tokens(text) for text in texts]
         prefill, replies = (yield from model.prefill(max(map(len, tokens)))), []
         for text, ids in zip(texts, tokens, strict=True):
-            replies.append(Reply(text, tuple((yield from model.score(prefill, ids))), finished=True))
+            log_probabilities, states = yield from model.score(prefill, ids)
+            replies.append(Reply(text, tuple(log_probabilities), True, summary_of(states)))
         return replies
+
+    def merits(self, replies: Sequence[Reply]) -> list[float]:
+        """The critic's logit for each reply, in a model that has one."""
+        return [0.0] * len(replies)
 
     def signs(
         self, state: TaskState, prepared: Prepared, context: Sequence[Message], replies: Sequence[Reply]
@@ -159,8 +165,11 @@ class DialogueLearner(Learner[ReplyPrediction]):
         if state.memory and prepared.read and prepared.read.rows.numel():
             quoted = [state.memory.slots[row].text for row in prepared.read.rows[0].tolist()]
             nearest = 1 - prepared.read.squared_distances.min().item() / 2
-        pairs = zip(replies, (keys @ prepared.key).tolist(), strict=True)
-        return [signs_of(r.log_probabilities, r.text, cue, quoted, nearest, fit) for r, fit in pairs], keys
+        rows = zip(replies, (keys @ prepared.key).tolist(), self.merits(replies), strict=True)
+        return [[*signs_of(r.log_probabilities, r.text, cue, quoted, nearest, fit), m] for r, fit, m in rows], keys
+
+    def decoder(self, model: ConditionedModel, guard: Guard, options: Options) -> Decoder:
+        return Decoder(model, self._vocabulary, guard, options)
 
     def write(
         self, model: ConditionedModel, prefill: Prefill, guard: Guard, options: Options, on_text: OnText = ignore_text
@@ -168,7 +177,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
         """Replies to choose from, and how many of the first were streamed."""
         if "beams" not in options.model_fields_set and not options.temperature:
             options = options.model_copy(update={"beams": self.default_beams})
-        decoder = Decoder(model, self._vocabulary, guard, options)
+        decoder = self.decoder(model, guard, options)
         if options.beams > 1:
             return (yield from decoder.search(prefill)), 0
         streamed = options.n if options.temperature else 1

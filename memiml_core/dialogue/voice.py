@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
+from memiml_core.dialogue.decoding.decoder import Reply
 from memiml_core.dialogue.decoding.guard import standing_in
 from memiml_core.dialogue.learner import DialogueLearner, Prepared
 from memiml_core.dialogue.model.language_model import Output, UserWeights
@@ -106,8 +107,8 @@ class VoiceLearner(DialogueLearner):
     def adapt_to(
         self, dialogues: Sequence[Columns], keys: Sequence[Tensor], second_order: bool = False
     ) -> Steps[dict[str, Tensor]]:
-        """θ′ and the token memory, from some dialogues' slots and their exchanges' keys."""
-        numbered, offset = [], 0
+        """θ′ and the token memory, from some dialogues' slots and their exchanges' keys. The latest comes first."""
+        dialogues, keys, numbered, offset = dialogues[::-1], keys[::-1], [], 0
         for columns, exchange_keys in zip(dialogues, keys, strict=True):
             numbered.append({name: c.to(self.device) for name, c in columns.items()})
             numbered[-1]["lines"] = numbered[-1]["lines"] + offset
@@ -129,6 +130,10 @@ class VoiceLearner(DialogueLearner):
         personalise = partial(self._personalise, state.weights, state.weights["exchange_keys"] @ key)
         model = ConditionedModel(self.model, self.network.infer, prompt, personalise, plausibility=config.plausibility)
         return Prepared(model, key, read)
+
+    def merits(self, replies: Sequence[Reply]) -> list[float]:
+        merits: list[float] = self.network.theta.critic(torch.stack([reply.summary for reply in replies])).tolist()
+        return merits
 
     def retrieve(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Steps[Retrieved]:
         """What a reply could draw on: the memory, the notes, and what was said before the prompt's part of the talk."""

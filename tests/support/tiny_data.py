@@ -68,7 +68,7 @@ def write_voices(folder):
         for mark in "--?":
             for asked, answer in turns(rng, job, pet, town):
                 lines += [f"{mark} {asked.split()[-2]}", f"A: {asked}", f"B: {answer}"]
-        judged.append({"voice": f"voice {number}", "conversation": 2, "replies": {answer: True, "rain the in": False}})
+        judged.append({"voice": f"voice {number}", "conversation": 2, "replies": {answer: 2, "rain the in": 0}})
     write(folder / "voices.txt", lines)
     write(folder / "judged.jsonl", map(json.dumps, judged[:10]))
 

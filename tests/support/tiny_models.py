@@ -126,6 +126,11 @@ sources = [{{ {voices} }}, {{ {voices}, speakers = 2, weight = 0 }}]
 steps = 250
 rate = 1e-2
 sources = [{{ {voices}, part = [0, 0.6] }}, {{ format = "personachat" }}, {{ {voices}, speakers = 2, weight = 0 }}]
+[preferences]
+steps = 10
+rate = 2e-3
+path = "{data / "voices/judged.jsonl"}"
+sources = [{{ format = "personachat" }}]
 [meta]
 steps = 60
 rate = 2e-2

@@ -19,12 +19,19 @@ _MOST_MARKED_DOWN = 3.0
 """In nats, so that a memory which the gate is sure of can still supply what θ does not know, such as a link."""
 
 
+class Next(NamedTuple):
+    """What the model makes of a reply so far."""
+
+    scores: Tensor
+    """The next token's log-probabilities, as a writer should weigh them: see `ConditionedModel.plausibility`."""
+    hidden: Tensor
+
+
 class Prefill(NamedTuple):
     """Where every reply to one prompt starts from."""
 
     log_probabilities: Tensor
-    scores: Tensor
-    """The same as a writer should weigh them: see `ConditionedModel.plausibility`."""
+    first: Next
     cache: Tensor
 
 
@@ -51,8 +58,8 @@ class ConditionedModel:
         log_probabilities = self.personalise(output, [()])
         return Prefill(log_probabilities[0], self._for_writing(output, log_probabilities)[0], cache)
 
-    def step(self, replies: Sequence[Sequence[int]], caches: Sequence[Tensor]) -> Steps[Tensor]:
-        """Scores for each reply's next token. Its cache holds all but its last."""
+    def step(self, replies: Sequence[Sequence[int]], caches: Sequence[Tensor]) -> Steps[list[Next]]:
+        """One more step of each reply. Its cache holds all its tokens but the last."""
         passes = [
             self._pass(reply[-1:], [0], len(self.prompt) + len(reply) - 1, cache)
             for reply, cache in zip(replies, caches, strict=True)
@@ -61,19 +68,20 @@ class ConditionedModel:
         output = Output(*(torch.cat(column) for column in zip(*outputs, strict=True)))
         return self._for_writing(output, self.personalise(output, replies))
 
-    def score(self, prefill: Prefill, reply: Sequence[int]) -> Steps[list[float]]:
-        """The log-probability of each of a given reply's tokens, and of its end."""
+    def score(self, prefill: Prefill, reply: Sequence[int]) -> Steps[tuple[list[float], Tensor]]:
+        """The log-probability of each of a given reply's tokens and of its end, and the states before them."""
         inputs = self._pass(reply, range(len(reply)), len(self.prompt), prefill.cache)
         output = yield from self.model.read(self.infer, inputs)
         later = self.personalise(output, [reply[: count + 1] for count in range(len(reply))])
         targets = [*reply[1:], self.model.tokenizer.end_of_turn]
-        return [prefill.log_probabilities[reply[0]].item(), *later[range(len(targets)), targets].tolist()]
+        log_probabilities = [prefill.log_probabilities[reply[0]].item(), *later[range(len(targets)), targets].tolist()]
+        return log_probabilities, torch.cat([prefill.first.hidden[None], output.hidden])
 
-    def _for_writing(self, output: Output, log_probabilities: Tensor) -> Tensor:
-        if not self.plausibility:
-            return log_probabilities
-        shortfall = output.logits.amax(1, keepdim=True) + math.log(self.plausibility) - output.logits
-        return log_probabilities - (2 * shortfall).clamp(0, _MOST_MARKED_DOWN)
+    def _for_writing(self, output: Output, scores: Tensor) -> list[Next]:
+        if self.plausibility:
+            shortfall = output.logits.amax(1, keepdim=True) + math.log(self.plausibility) - output.logits
+            scores = scores - (2 * shortfall).clamp(0, _MOST_MARKED_DOWN)
+        return list(map(Next, scores, output.hidden))
 
     def _pass(self, ids: Sequence[int], outputs: Sequence[int], start: int, cache: Tensor) -> Pass:
         return Pass(ids, outputs, self.value, start, cache, self.user)

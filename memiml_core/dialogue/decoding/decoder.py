@@ -10,6 +10,7 @@ from torch import Tensor
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel, Prefill, Vocabulary
 from memiml_core.dialogue.decoding.guard import Guard
+from memiml_core.dialogue.model.critic import summary_of
 from memiml_core.dialogue.prompt.privacy import LINK
 from memiml_core.types.predictions import Options
 from memiml_core.types.steps import Steps
@@ -31,6 +32,8 @@ class Reply(NamedTuple):
     text: str
     log_probabilities: tuple[float, ...]
     finished: bool
+    summary: Tensor
+    """What the critic reads."""
 
     @property
     def tokens(self) -> int:
@@ -43,11 +46,15 @@ class Reply(NamedTuple):
 
 @dataclass
 class _Draft:
-    """A reply that is being written. `scores[i]` are the log-probabilities that its token i was chosen from."""
+    """A reply that is being written. `scores[i]` are the log-probabilities that its token i was chosen from.
+
+    `states[i]` is the model's hidden state there.
+    """
 
     cache: Tensor
     generator: torch.Generator
     scores: list[Tensor]
+    states: list[Tensor]
     tokens: list[int] = field(default_factory=list)
     settled: int = 0
     """Tokens before this one are final, and may have been streamed."""
@@ -59,6 +66,7 @@ class _Draft:
 class _Beam(NamedTuple):
     tokens: list[int]
     log_probabilities: tuple[float, ...]
+    states: list[Tensor]
     cache: Tensor
 
 
@@ -69,16 +77,17 @@ class Decoder:
     guard: Guard
     options: Options
 
-    def write(self, prefill: Prefill, count: int, on_text: OnText, spare: int = 0) -> Steps[list[Reply]]:
+    def write(self, prefill: Prefill, count: int, on_text: OnText = ignore_text, spare: int = 0) -> Steps[list[Reply]]:
         """Replies that open with different tokens: these differ far more than a search's runners-up do.
 
         The slowest `spare` of them are not waited for, unless the first is one.
         """
-        seeds, first = random.Random(self.options.seed), self._usable(prefill.scores, ())
+        seeds, first = random.Random(self.options.seed), self._usable(prefill.first.scores, ())
         drafts = []
         for number in range(count):
             generator = torch.Generator().manual_seed(seeds.getrandbits(63))
-            drafts.append(draft := _Draft(prefill.cache.clone() if number else prefill.cache, generator, [first]))
+            cache = prefill.cache.clone() if number else prefill.cache
+            drafts.append(draft := _Draft(cache, generator, [first], [prefill.first.hidden]))
             self._choose(draft)
             first = first.index_fill(0, first.new_tensor(draft.tokens[:1], dtype=torch.long), -torch.inf)
         for draft in drafts:  # One that goes back on its first word must not take another's.
@@ -91,18 +100,19 @@ class Decoder:
             unfinished = [draft for draft in drafts if draft.reply is None]
             if drafts[0].reply and len(unfinished) <= spare:
                 return [draft.reply for draft in drafts if draft.reply]
-            scores = yield from self.model.step([d.tokens for d in unfinished], [d.cache for d in unfinished])
-            for draft, row in zip(unfinished, scores, strict=True):
-                draft.scores.append(self._usable(row, draft.tokens))
+            steps = yield from self.model.step([d.tokens for d in unfinished], [d.cache for d in unfinished])
+            for draft, (scores, hidden) in zip(unfinished, steps, strict=True):
+                draft.scores.append(self._usable(scores, draft.tokens))
+                draft.states.append(hidden)
                 self._choose(draft)
 
     def search(self, prefill: Prefill) -> Steps[list[Reply]]:
         """Beam search. Finished replies are ranked by their mean log-probability."""
         width = max(self.options.beams, self.options.n)
-        beams, scores = [_Beam([], (), prefill.cache)], prefill.scores[None]
+        beams, steps = [_Beam([], (), [], prefill.cache)], [prefill.first]
         finished: dict[str, Reply] = {}
         while True:
-            scores = torch.stack([self._usable(row, beam.tokens) for row, beam in zip(scores, beams, strict=True)])
+            scores = torch.stack([self._usable(s.scores, beam.tokens) for s, beam in zip(steps, beams, strict=True)])
             totals = scores + scores.new_tensor([sum(beam.log_probabilities) for beam in beams])[:, None]
             parents, beams, forked = beams, [], set()
             for index in totals.flatten().topk(min(totals.numel(), 32 * width)).indices.tolist():
@@ -110,19 +120,20 @@ class Decoder:
                 tokens, parent = [*parents[number].tokens, token], parents[number]
                 if not self._is_allowed(tokens):
                     continue
-                reply = self._reply(tokens, (*parent.log_probabilities, scores[number, token].item()))
+                states = [*parent.states, steps[number].hidden]
+                reply = self._reply(tokens, (*parent.log_probabilities, scores[number, token].item()), states)
                 if reply.finished or len(tokens) == self.options.max_tokens:
                     finished.setdefault(reply.text, reply)
                 else:
                     cache = parent.cache.clone() if number in forked else parent.cache
-                    beams.append(_Beam(tokens, reply.log_probabilities, cache))
+                    beams.append(_Beam(tokens, reply.log_probabilities, states, cache))
                     forked.add(number)
                 if width in (len(beams), len(finished)):
                     break
             if len(finished) >= width or not beams:
                 ranked = sorted(finished.values(), key=lambda reply: -reply.mean_log_probability)
-                return ranked or (yield from self.write(prefill, self.options.n, ignore_text))
-            scores = yield from self.model.step([beam.tokens for beam in beams], [beam.cache for beam in beams])
+                return ranked or (yield from self.write(prefill, self.options.n))
+            steps = yield from self.model.step([beam.tokens for beam in beams], [beam.cache for beam in beams])
 
     def _choose(self, draft: _Draft) -> None:
         """Adds a token that the guard allows. To find one it may take back the last word, and start it another way."""
@@ -136,18 +147,18 @@ class Decoder:
                 break
             draft.tokens.append(choices[0])
             opening = draft.tokens[draft.settled]
-            del draft.tokens[draft.settled :], draft.scores[draft.settled + 1 :]
+            del draft.tokens[draft.settled :], draft.scores[draft.settled + 1 :], draft.states[draft.settled + 1 :]
             draft.scores[-1] = draft.scores[-1].clone()
             draft.scores[-1][opening] = -torch.inf
             draft.retries -= 1
             if draft.retries <= 0 and draft.tokens:
-                draft.reply = self._reply(draft.tokens, self._chosen_scores(draft))._replace(finished=False)
+                draft.reply = self._as_reply(draft)._replace(finished=False)
                 return
         if self.vocabulary.texts[token].startswith(" "):
             draft.settled = len(draft.tokens)
         draft.tokens.append(token)
         if self._ending(draft.tokens)[1] or len(draft.tokens) == self.options.max_tokens:
-            draft.reply = self._reply(draft.tokens, self._chosen_scores(draft))
+            draft.reply = self._as_reply(draft)
 
     def _newly_final(self, draft: _Draft) -> str:
         if draft.reply:
@@ -193,9 +204,10 @@ class Decoder:
         stops = [text.index(stop) for stop in self.options.stop if stop in text]
         return text[: min(stops, default=None)], bool(stops) or tokens[-1] == self.model.model.tokenizer.end_of_turn
 
-    def _reply(self, tokens: Sequence[int], log_probabilities: tuple[float, ...]) -> Reply:
+    def _reply(self, tokens: Sequence[int], log_probabilities: tuple[float, ...], states: list[Tensor]) -> Reply:
         text, finished = self._ending(tokens)
-        return Reply(text.rstrip(), log_probabilities, finished)
+        return Reply(text.rstrip(), log_probabilities, finished, summary_of(torch.stack(states)))
 
-    def _chosen_scores(self, draft: _Draft) -> tuple[float, ...]:
-        return tuple(scores[token].item() for scores, token in zip(draft.scores, draft.tokens, strict=False))
+    def _as_reply(self, draft: _Draft) -> Reply:
+        chosen = tuple(scores[token].item() for scores, token in zip(draft.scores, draft.tokens, strict=False))
+        return self._reply(draft.tokens, chosen, draft.states)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from memiml_core.dialogue.prompt.privacy import LETTERS
 
-_SIGNS = 9
+_SIGNS = 10
 
 
 def signs_of(
@@ -38,7 +38,7 @@ def signs_of(
 
 
 class Confidence(nn.Module):
-    """A logistic regression on `signs_of`. Until it is fitted, it follows the mean log-probability."""
+    """A logistic regression on `signs_of` and the critic's logit. Unfitted, it follows the mean log-probability."""
 
     def __init__(self) -> None:
         super().__init__()

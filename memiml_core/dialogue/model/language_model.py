@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from memiml_core.backbones.loading import Tokenizer
-from memiml_core.backbones.packing import Span, packed
+from memiml_core.backbones.packing import Branch, Span, packed
 from memiml_core.dialogue.prompt.exchanges import squeeze
 from memiml_core.types.config import BackboneConfig
 from memiml_core.types.steps import Steps, call
@@ -34,7 +34,7 @@ class Pass:
     start: int = 0
     cache: Tensor | None = None
     user: UserWeights = field(default_factory=dict)
-    branches: tuple[int, ...] = ()
+    branches: tuple[Branch, ...] = ()
     """See `Span`."""
 
 

@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, embedding, normalize
 from memiml_core.backbones.loading import load_language_model
 from memiml_core.backbones.lora import add_lora
 from memiml_core.dialogue.model.confidence import Confidence
+from memiml_core.dialogue.model.critic import Critic
 from memiml_core.dialogue.model.head import AdaptiveHead, TokenCounts
 from memiml_core.dialogue.model.language_model import LanguageModel, Output, Pass, UserWeights
 from memiml_core.dialogue.model.tagger import DetailTagger
@@ -37,7 +38,7 @@ class VoiceTheta(nn.Module):
         add_lora(backbone, config.language_model.lora_rank, within=layers[-(config.tuned_layers or len(layers)) :])
         self.head = AdaptiveHead(self.model.width, config.head_rank, config.inner_loop)
         self.reader = TokenReader(self.model.width, config)
-        self.confidence = Confidence()
+        self.confidence, self.critic = Confidence(), Critic(self.model.width)
 
 
 class VoiceNetwork(nn.Module):
@@ -79,7 +80,7 @@ class VoiceNetwork(nn.Module):
     def adapt(self, dialogues: Sequence[Columns], second_order: bool = False) -> Steps[dict[str, Tensor]]:
         """Writes the token memory and runs the inner loop (Algorithm 1, lines 5 to 9).
 
-        Each dialogue's `lines` must number the rows of the `cosines` that `personalise` will be given.
+        Each dialogue's `lines` must number the columns of the `cosines` that `personalise` will be given, oldest first.
         """
         columns = joined(dialogues)
         vocabulary, tokens = columns["tokens"].long().unique(return_inverse=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, normalize
+from torch.nn.functional import logsigmoid, normalize, pad
 
 from memiml_core.method.imitation import OutputLayer, ValuePredictor
 from memiml_core.method.search import index_of
@@ -43,7 +43,7 @@ class Positions(NamedTuple):
     entropies: Tensor
     """Of θ's next token, [T]"""
     cosines: Tensor
-    """Between the message being answered and each exchange that has slots, [T, exchanges]"""
+    """Between the message being answered and each exchange that has slots, oldest first, [T, exchanges]"""
 
 
 def history_of(reply: Sequence[int]) -> list[int]:
@@ -76,8 +76,8 @@ class TokenReader(nn.Module):
         self.config = config.token_memory
         self.projection = nn.Linear(width, self.config.key_size)
         self.log_sharpness = nn.Parameter(torch.tensor(2.5))
-        self.relevance = nn.Sequential(nn.Linear(6 + HISTORY, 32), nn.Tanh(), nn.Linear(32, 1))
-        self.gate = nn.Sequential(nn.Linear(13 + HISTORY, 48), nn.Tanh(), nn.Linear(48, 1))
+        self.relevance = nn.Sequential(nn.Linear(7 + HISTORY, 32), nn.Tanh(), nn.Linear(32, 1))
+        self.gate = nn.Sequential(nn.Linear(14 + HISTORY, 48), nn.Tanh(), nn.Linear(48, 1))
 
     def keys(self, hidden: Tensor) -> Tensor:
         return normalize(self.projection(hidden))
@@ -89,12 +89,15 @@ class TokenReader(nn.Module):
         keys, values = slots.keys[rows], slots.values[rows]
         similarity = (keys * queries[:, None]).sum(2)
         cosines = at.cosines.gather(1, slots.exchanges[rows])
+        # Where a later exchange is about as near to the message, the slot's may be out of date.
+        later = pad(at.cosines[:, 1:], (0, 1), value=-1).flip(1).cummax(1).values.flip(1)
         expected = base.gather(1, values).clamp(min=-20)
         evidence = [
             3 * similarity,
             5 * (similarity - similarity.amax(1, keepdim=True)),
             3 * cosines,
             5 * (cosines - at.cosines.amax(1, keepdim=True)),
+            3 * later.gather(1, slots.exchanges[rows]).clamp(min=0),
             expected / 5,
             slots.log_probabilities[rows].clamp(min=-20) / 5,
         ]

@@ -64,7 +64,11 @@ class PromptBuilder:
 
     def prompt(self, quotes: Sequence[Quote], context: Sequence[Message]) -> list[int]:
         """The input from which the voice's next reply continues."""
-        return [*self.preamble(quotes), *self._recent(context)[1], *self._labels["assistant"]]
+        return self.preamble(quotes) + self.conversation(context)
+
+    def conversation(self, context: Sequence[Message]) -> list[int]:
+        """What follows the preamble in a prompt."""
+        return [*self._recent(context)[1], *self._labels["assistant"]]
 
     def preamble(self, quotes: Sequence[Quote]) -> list[int]:
         """All that precedes the conversation. Quotes go oldest first: that is how the model tells what is current."""

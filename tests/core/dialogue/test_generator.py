@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memiml_core import InvalidInputError
+from memiml_core.backbones.packing import Branch
 from memiml_core.dialogue.model.language_model import Pass
 from memiml_core.runtime.state import TaskState
 from memiml_core.types.examples import Message
@@ -72,7 +73,7 @@ def test_a_branch_sees_the_trunk_and_no_other_branch(plain_generator, training, 
     model, trunk, first, second = plain_generator.theta.model, [*range(5, 145)], [20, 21, 22], [30, 31]
     (alone,) = model([Pass(trunk + second, [141])])
     with torch.autocast("cpu", torch.bfloat16, enabled=training):
-        (branched,) = model([Pass(trunk + first + second, [144], branches=(3, 2))])
+        (branched,) = model([Pass(trunk + first + second, [144], branches=(Branch(3), Branch(2)))])
     (joined,) = model([Pass(trunk + first + second, [144])])
     torch.testing.assert_close(branched.logits, alone.logits, atol=tolerance, rtol=0)
     assert not torch.allclose(joined.logits, alone.logits, atol=tolerance, rtol=0)

@@ -3,13 +3,16 @@
 import pytest
 import torch
 
+from memiml_core.dialogue.decoding.conditioned import ConditionedModel
 from memiml_core.dialogue.voice import VoiceLearner
 from memiml_core.types.examples import Dialogue
 from memiml_core.types.steps import run
+from memiml_training.datasets.dialogues.judged import read_judged
 from memiml_training.datasets.dialogues.speakers import Speaker
 from memiml_training.datasets.dialogues.written import read_written
 from memiml_training.dialogue.activations import Activations, token_losses
-from memiml_training.dialogue.episodes import Episode, Excerpt, Memories, episodes_of
+from memiml_training.dialogue.episodes import Episode, Excerpt, Memories, episode_of, episodes_of
+from memiml_training.dialogue.stages.preferences import score
 from memiml_training.engine.stages import Run
 from support.tiny_data import dialogue
 
@@ -48,3 +51,16 @@ def test_a_reply_with_a_number_from_nowhere_is_not_trained_on(memories):
     new = [Dialogue(**dialogue("order 77 ?", "77 is late")), Dialogue(**dialogue("my order ?", "88 is late"))]
     (episode,) = episodes_of(Speaker("desk", [], new), 200)
     assert memories.lay_out(episode).is_grounded == [True, False]
+
+
+def test_graded_replies_in_one_pass_score_as_each_does_alone(memories, data, tmp_path):
+    learner, (speaker, (case,)) = memories.learner, read_judged(data / "voices/judged.jsonl")[0]
+    cases = [case, case.model_copy(update={"conversation": 0})]
+    episode = episode_of(speaker, [2, 0])
+    together = score(Run(tmp_path, 0, learner.device, "fp32"), learner.network, memories, speaker, cases)
+    for excerpt, scored in zip(episode.excerpts, together, strict=True):
+        prompt = memories.preamble(episode)[0] + learner.builder.conversation(excerpt.context)
+        alone = run(learner.score(ConditionedModel(learner.model, learner.network.infer, prompt), list(case.replies)))
+        assert scored.log_probabilities.tolist() == pytest.approx([sum(r.log_probabilities) for r in alone], abs=1e-3)
+        assert scored.merits.tolist() == pytest.approx(learner.merits(alone), abs=1e-3)
+    assert together[0].merits[0] > together[0].merits[1]

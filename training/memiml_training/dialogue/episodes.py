@@ -1,7 +1,7 @@
 """Dialogue episodes: some of a speaker's new conversations, to be predicted from their past."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import cycle, zip_longest
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from memiml_core.backbones.packing import Branch
 from memiml_core.dialogue.model.language_model import Pass
 from memiml_core.dialogue.prompt.layout import Quote, Transcript
 from memiml_core.dialogue.prompt.quoting import within_budget
@@ -31,6 +32,11 @@ class Excerpt(NamedTuple):
     messages: Sequence[Message]
     """The voice's are predicted, unless it speaks first."""
     topics: frozenset[str] = frozenset()
+
+    @property
+    def context(self) -> Sequence[Message]:
+        """What the voice's last turn answers."""
+        return self.messages[: self.turns[-1]]
 
     @property
     def turns(self) -> list[int]:
@@ -67,6 +73,12 @@ def episodes_of(speaker: Speaker, words: int) -> list[Episode]:
                 episodes[-1].excerpts.append(excerpt)
                 room -= size
     return episodes
+
+
+def episode_of(speaker: Speaker, conversations: Iterable[int]) -> Episode:
+    """Some of a speaker's new conversations, by their numbers."""
+    dialogues = [speaker.new[number] for number in conversations]
+    return Episode(speaker, [Excerpt(d.messages, speaker.topics.get(d.digest, frozenset())) for d in dialogues])
 
 
 class Curriculum:
@@ -112,17 +124,22 @@ class Memories:
         """The whole state, with θ′ and the token memory."""
         return run(self.learner.learn("dialogue", speaker.past, self.features(speaker.past)), around_calls)
 
-    def lay_out(self, episode: Episode) -> LaidOut:
+    def preamble(self, episode: Episode) -> tuple[list[int], Tensor]:
+        """The quotes that an episode's replies share, laid out, and the key of the message that each one answers."""
         learner, state, config = self.learner, self.state(episode.speaker), self.learner.network.config
-        replies = [(e.messages[:turn], e.messages[turn]) for e in episode.excerpts for turn in e.turns]
-        retrieved = [run(learner.retrieve(state, context)) for context, _ in replies]
+        retrieved = [run(learner.retrieve(state, e.messages[:turn])) for e in episode.excerpts for turn in e.turns]
         by_rank = [quote for rank in zip_longest(*(r.quotes for r in retrieved)) for quote in rank if quote]
         needed = self._needed(episode, by_rank)
-        count = max(config.most_quotes + (len(replies) > 1), len(needed))
+        count = max(config.most_quotes + (len(retrieved) > 1), len(needed))
         tokens = max(config.quote_tokens, sum(len(learner.builder.quoted(quote)) for quote in needed))
-        whole = Transcript.starting_with(
-            learner.builder.preamble(within_budget(learner.builder, [*needed, *by_rank], count, tokens))
-        )
+        quotes = within_budget(learner.builder, [*needed, *by_rank], count, tokens)
+        return learner.builder.preamble(quotes), torch.stack([r.key for r in retrieved])
+
+    def lay_out(self, episode: Episode) -> LaidOut:
+        learner, state = self.learner, self.state(episode.speaker)
+        replies = [(e.messages[:turn], e.messages[turn]) for e in episode.excerpts for turn in e.turns]
+        preamble, keys = self.preamble(episode)
+        whole = Transcript.starting_with(preamble)
         branches, done = [], 0
         for excerpt in episode.excerpts:
             part = learner.builder.continuation(excerpt.messages[:1], excerpt.messages[1 : excerpt.turns[-1] + 1])
@@ -130,11 +147,11 @@ class Memories:
             whole.replies.extend(done + excerpt.turns.index(reply + 1) for reply in part.replies)
             whole.targets.extend(part.targets)
             whole.ids.extend(part.ids)
-            branches.append(len(part.ids))
+            branches.append(Branch(len(part.ids)))
             done += len(excerpt.turns)
         is_grounded = [learner.guard(state, context).allows(reply.content, True) for context, reply in replies]
         inputs = Pass(whole.ids, whole.outputs, branches=tuple(branches))
-        return LaidOut(inputs, whole, torch.stack([r.key for r in retrieved]), is_grounded)
+        return LaidOut(inputs, whole, keys, is_grounded)
 
     def _needed(self, episode: Episode, quotes: Sequence[Quote]) -> list[Quote]:
         """What the replies draw on, where the data says. Training without it would teach the model to invent."""

@@ -20,6 +20,7 @@ from memiml_training.dialogue.stages.confidence import fit_confidence
 from memiml_training.dialogue.stages.keys import KeyStage
 from memiml_training.dialogue.stages.language_model import fit_language_model
 from memiml_training.dialogue.stages.memory import MemoryStage
+from memiml_training.dialogue.stages.preferences import fit_preferences
 from memiml_training.engine.recipe import SpeakerSchedule, VoiceRecipe
 from memiml_training.engine.stages import Run
 
@@ -44,7 +45,7 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
         stage.fit("keys", recipe.keys, centre=recipe.start is None)
     after_keys = run.fork()
     learner = VoiceLearner(network, "training")
-    learner.keys = _as_served(network.keys, run.device)
+    learner.keys = as_served(network.keys, run.device)
     run.depends_on(config.language_model, config.tuned_layers)
     if recipe.language_model.steps:
         curriculum = curriculum_of(run, recipe.language_model, data)
@@ -59,7 +60,11 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
             run.depends_on(schedule)
     if after_keys.history:
         run.history |= after_keys.history
-        learner.keys = _as_served(network.keys, run.device)
+        learner.keys = as_served(network.keys, run.device)
+    if recipe.preferences:
+        curriculum = curriculum_of(run, recipe.preferences, data)
+        with _compiled(learner.model) if recipe.compile else nullcontext():
+            fit_preferences(run, network, Memories(learner), curriculum, recipe.preferences)
     return Memories(learner)
 
 
@@ -84,7 +89,7 @@ def _compiled(model: LanguageModel) -> Iterator[None]:
         AttentionInterface.register(ATTENTION_NAME, packed_attention)
 
 
-def _as_served(trained: KeyNetwork, device: torch.device) -> KeyNetwork:
+def as_served(trained: KeyNetwork, device: torch.device) -> KeyNetwork:
     """A copy of the key network in its fast form, which retrieves and tags as the service will."""
     keys = KeyNetwork(trained.config)
     keys.load_state_dict(trained_weights(trained), strict=False)

@@ -186,9 +186,16 @@ class SpeakerSchedule(MetaSchedule):
     sources: tuple[SpeakerSource, ...] = ()
 
 
+class PreferenceSchedule(SpeakerSchedule):
+    path: str
+    """Graded replies to written voices. Relative to the voices that ship."""
+    graded_share: float = Field(default=0.85, gt=0, le=1)
+    """Of the episodes. The others come from `sources`, and keep the model used to real talk."""
+
+
 class ConfidenceSchedule(Schedule):
     path: str = "judged.jsonl"
-    """Replies to written voices, each with whether it could be sent. Relative to the voices that ship."""
+    """Graded replies to written voices that no other stage trains on. Relative to the voices that ship."""
 
 
 class VoiceRecipe(_Recipe):
@@ -199,6 +206,7 @@ class VoiceRecipe(_Recipe):
     """More of the `keys` stage, for the tagger's sake. It can be changed without training the language model again."""
     real_details: SpeakerSchedule | None = None
     """The same once more, with written details set into the real sources' text."""
+    preferences: PreferenceSchedule | None = None
     meta: SpeakerSchedule
     confidence: ConfidenceSchedule | None = None
     compile: bool = False

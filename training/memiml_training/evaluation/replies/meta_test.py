@@ -128,7 +128,7 @@ class MetaTest:
             learner.model.tokenizer.tokens(turn.reply),
         )
         prefill = yield from model.prefill(max(len(tokens), options.max_tokens))
-        loss = -sum((yield from model.score(prefill, tokens)))
+        loss = -sum((yield from model.score(prefill, tokens))[0])
         if not write:
             return loss, ""
         replies, _ = yield from learner.write(model, prefill, learner.guard(state, turn.context), options)
