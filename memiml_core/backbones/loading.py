@@ -59,13 +59,23 @@ def load_language_model(config: BackboneConfig) -> Any:
     return _load_model(AutoModelForCausalLM, config)
 
 
+def load_language_model_as_stored(config: BackboneConfig) -> Any:
+    """With its matrices in the files' precision, which is often half the memory. All else is in 32 bits."""
+    model = _load_model(AutoModelForCausalLM, config, "auto")
+    for layer in model.modules():
+        for weight in layer.parameters(recurse=False):
+            if weight.ndim == 1 or not isinstance(layer, torch.nn.Linear | torch.nn.Embedding):
+                weight.data = weight.float()
+    return model
+
+
 def load_encoder_decoder(config: BackboneConfig) -> Any:
     return fetch(AutoModelForSeq2SeqLM, config, use_safetensors=True, dtype=torch.float32)
 
 
-def _load_model(auto_class: Any, config: BackboneConfig) -> Any:
+def _load_model(auto_class: Any, config: BackboneConfig, dtype: torch.dtype | str = torch.float32) -> Any:
     AttentionInterface.register(ATTENTION_NAME, packed_attention)
-    return fetch(auto_class, config, use_safetensors=True, dtype=torch.float32, attn_implementation=ATTENTION_NAME)
+    return fetch(auto_class, config, use_safetensors=True, dtype=dtype, attn_implementation=ATTENTION_NAME)
 
 
 def fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:

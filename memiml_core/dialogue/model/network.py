@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, normalize
 
-from memiml_core.backbones.loading import load_language_model
+from memiml_core.backbones.loading import load_language_model_as_stored
 from memiml_core.backbones.lora import add_lora
 from memiml_core.dialogue.model.confidence import Confidence
 from memiml_core.dialogue.model.critic import Critic
@@ -33,7 +33,8 @@ class VoiceTheta(nn.Module):
     def __init__(self, key_width: int, config: VoiceConfig) -> None:
         super().__init__()
         self.tagger = DetailTagger(key_width)
-        self.model = LanguageModel(config.language_model, backbone := load_language_model(config.language_model))
+        backbone = load_language_model_as_stored(config.language_model)
+        self.model = LanguageModel(config.language_model, backbone)
         layers = backbone.base_model.layers
         add_lora(backbone, config.language_model.lora_rank, within=layers[-(config.tuned_layers or len(layers)) :])
         self.head = AdaptiveHead(self.model.width, config.head_rank, config.inner_loop)

@@ -65,8 +65,8 @@ class Run:
         """Moves a model to the device, with its frozen backbone layers in the working precision."""
         module.to(self.device)
         for layer in module.modules():
-            if self.bfloat16 and isinstance(layer, LoraLinear):
-                layer.base.to(torch.bfloat16)
+            if isinstance(layer, LoraLinear):
+                layer.base.to(torch.bfloat16 if self.bfloat16 else torch.float32)
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
