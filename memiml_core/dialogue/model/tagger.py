@@ -82,16 +82,18 @@ class DetailTagger(nn.Module):
 
 
 def _words(side: int, text: str, token_ends: Sequence[int], offset: int) -> list[Word]:
-    """The text's words outside links, each with the tokens that cover it."""
+    """The text's words, each with the tokens that cover it. A link is one word."""
+    links = [link.span(1) for link in LINK.finditer(text)]
+    spans = [match.span() for match in WORD.finditer(LINK.sub(lambda link: " " * len(link[0]), text))]
     words, token = [], 0
-    for match in WORD.finditer(LINK.sub(lambda link: " " * len(link[0]), text)):
-        while token < len(token_ends) and token_ends[token] <= match.start():
+    for start, end in sorted(spans + links):
+        while token < len(token_ends) and token_ends[token] <= start:
             token += 1
         first = token
-        while token < len(token_ends) - 1 and token_ends[token] < match.end():
+        while token < len(token_ends) - 1 and token_ends[token] < end:
             token += 1
         if first < len(token_ends):
-            word, opens = match[0], text[max(0, match.start() - 2) : match.start()].strip() in ("", ".", "!", "?")
+            word, opens = text[start:end], text[max(0, start - 2) : start].strip() in ("", ".", "!", "?")
             shape = (bool(side), word.istitle(), word.isupper(), word.isalpha(), opens, text.islower())
-            words.append(Word(side, *match.span(), range(offset + first, offset + token + 1), shape))
+            words.append(Word(side, start, end, range(offset + first, offset + token + 1), shape))
     return words
