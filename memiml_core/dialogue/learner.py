@@ -113,7 +113,8 @@ class DialogueLearner(Learner[ReplyPrediction]):
         signs, keys = yield from self.signs(state, prepared, context, replies)
         confidences = self._confidence(torch.tensor(signs)).sigmoid().cpu()
         confidences *= torch.tensor([1.0 if reply.finished else _CUT_SHORT for reply in replies])
-        order = diverse(confidences, keys.cpu(), options.n) if streamed == 1 else list(range(len(replies)))[: options.n]
+        is_pool = not (options.candidates or options.temperature or self._beams(options) > 1)
+        order = diverse(confidences, keys.cpu(), options.n) if is_pool else list(range(len(replies)))[: options.n]
         replies = [replies[row] for row in order]
         for number in range(streamed, len(replies)):
             on_text(number, replies[number].text)
@@ -175,19 +176,16 @@ class DialogueLearner(Learner[ReplyPrediction]):
         self, model: ConditionedModel, prefill: Prefill, guard: Guard, options: Options, on_text: OnText = ignore_text
     ) -> Steps[tuple[list[Reply], int]]:
         """Replies to choose from, and how many of the first were streamed."""
-        if "beams" not in options.model_fields_set and not options.temperature:
-            options = options.model_copy(update={"beams": self.default_beams})
-        decoder = self.decoder(model, guard, options)
+        options = options.model_copy(update={"beams": self._beams(options)})
+        decoder, count = self.decoder(model, guard, options), sequences_for(options)
         if options.beams > 1:
             return (yield from decoder.search(prefill)), 0
-        streamed = options.n if options.temperature else 1
+        if count > options.n:  # A pool to choose from: no text is final until all are written.
+            return (yield from decoder.write(prefill, count, spare=(count - options.n) // 2)), 0
+        return (yield from decoder.write(prefill, count, on_text)), count
 
-        def on_chosen(number: int, text: str) -> None:
-            if number < streamed:
-                on_text(number, text)
-
-        count = sequences_for(options)
-        return (yield from decoder.write(prefill, count, on_chosen, spare=(count - options.n) // 2)), streamed
+    def _beams(self, options: Options) -> int:
+        return options.beams if "beams" in options.model_fields_set or options.temperature else self.default_beams
 
     def _rank(
         self, state: TaskState, model: ConditionedModel, texts: Sequence[str]

@@ -13,8 +13,8 @@ def pool_size(wanted: int) -> int:
 
 
 def diverse(confidences: Tensor, keys: Tensor, count: int) -> list[int]:
-    """The first reply, then each time the one that is surest and least like those before it."""
-    chosen, cosines = [0], (keys @ keys.T).clamp(min=0)
+    """The surest reply, then each time the one that is surest and least like those before it."""
+    chosen, cosines = [int(confidences.argmax())], (keys @ keys.T).clamp(min=0)
     while len(chosen) < min(count, len(keys)):
         worth = confidences - _REDUNDANCY * cosines[chosen].amax(0) ** 3
         worth[chosen] = -torch.inf

@@ -135,8 +135,9 @@ def test_suggestions_are_distinct_bounded_and_equal_to_their_streamed_pieces(gen
         assert len(set(texts)) == n
 
 
-def test_the_first_suggestion_is_the_single_reply(generator, welder):
-    assert replies(generator, welder, n=3, max_tokens=20) == replies(generator, welder)
+def test_the_first_suggestion_is_the_surest(generator, welder):
+    for several in generator.predict(welder, QUESTIONS, n=3, max_tokens=20):
+        assert several.confidence == several.confidences[0] == max(several.confidences)
 
 
 def test_candidates_come_back_in_order_and_the_best_is_the_reply(generator, welder):
