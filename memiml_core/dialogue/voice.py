@@ -52,7 +52,9 @@ class VoiceLearner(DialogueLearner):
     def extend(self, examples: Sequence[Any], features: Sequence[Features]) -> Steps[dict[int, Features]]:
         """Gives token slots to the latest dialogues that lack them. The backbone is too slow to read an archive."""
         read = yield from collect(self.read_closely(examples, features))
-        return (yield from self._with_missing_slots(read, features))
+        missing = [(row, windows) for row, windows in read if _PREFIX + "tokens" not in features[row]]
+        slots = yield from gather((self._token_slots(windows) for _, windows in missing), width=4, cost=3072)
+        return {row: features[row] | found for (row, _), found in zip(missing, slots, strict=True)}
 
     def read_closely(
         self, examples: Sequence[Dialogue | Fact], features: Sequence[Features]
@@ -93,10 +95,8 @@ class VoiceLearner(DialogueLearner):
         return TaskState("dialogue", memory, {"facts": facts}, words=words)
 
     def _learn(self, kind: Kind, examples: Sequence[Dialogue | Fact], features: Sequence[Features]) -> Steps[TaskState]:
-        latest = yield from collect(self.read_closely(examples, features))
-        extended = yield from self._with_missing_slots(latest, features)
         state = yield from self.write_memory(examples, features)
-        read = [extended.get(row, features[row]) for row, _ in latest]
+        read = [features[row] for row, _ in (yield from collect(self.read_closely(examples, features)))]
         slots = [{n.removeprefix(_PREFIX): c for n, c in found.items() if n.startswith(_PREFIX)} for found in read]
         if read:
             state.weights.update((yield from self.adapt_to(slots, [found["keys"] for found in read])))
@@ -163,13 +163,6 @@ class VoiceLearner(DialogueLearner):
         noted, said = passing_exchanges(context[: len(context) - self.builder.shown(context)], notes)
         both = [(exchange, True) for exchange in noted] + [(exchange, False) for exchange in said]
         return [Quote(exchange, is_fact, order) for order, (exchange, is_fact) in enumerate(both, start=2**40)]
-
-    def _with_missing_slots(
-        self, read: Sequence[tuple[int, list[Transcript]]], features: Sequence[Features]
-    ) -> Steps[dict[int, Features]]:
-        missing = [(row, windows) for row, windows in read if _PREFIX + "tokens" not in features[row]]
-        slots = yield from gather((self._token_slots(windows) for _, windows in missing), width=4, cost=3072)
-        return {row: features[row] | found for (row, _), found in zip(missing, slots, strict=True)}
 
     def _token_slots(self, windows: Sequence[Transcript]) -> Steps[Features]:
         parts = []
