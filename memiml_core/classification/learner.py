@@ -7,7 +7,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from memiml_core.classification.answers import answer_fields, merged_tags
+from memiml_core.classification.answers import answer_fields, merged_tags, sharpened
 from memiml_core.classification.choosing import CANDIDATES, choose, choose_first
 from memiml_core.classification.fitting.familiarity import familiarity_of, familiarity_weights
 from memiml_core.classification.fitting.support import Support
@@ -136,6 +136,8 @@ class ClassificationLearner(TextReader):
     def _score(self, state: TaskState, texts: Sequence[str], keys: Tensor) -> Steps[tuple[Tensor, Queries]]:
         queries = Queries.of(state, texts, keys, self.network.config.memory.neighbours)
         (scored,) = yield from call(self.network.score_all, [(state, queries)], _SCORING_COST * len(texts))
+        if state.kind == "classification":
+            scored = sharpened(scored, self.network.config.sharpening)
         return scored.to(keys), queries
 
     def _with_tags_of_clauses(self, state: TaskState, texts: Sequence[str], scored: Tensor) -> Steps[Tensor]:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memiml_core import TaskConflictError, load_bundle
+from memiml_core.classification.answers import sharpened
 from memiml_core.classification.fitting.ridge import fit_ridge
 from memiml_core.classification.fitting.terms import term_entries, term_logits
 from memiml_core.classification.guidance.names import name_in_words
@@ -117,6 +118,14 @@ def test_a_bundle_of_format_1_takes_declared_labels_and_ignores_a_pile(monkeypat
     old = load_bundle(Path("classifier"), "cpu", "fp32")
     assert scores(old, reviews(6) + PILE + declared("positive")) == scores(old, reviews(6))
     assert old.predict(old.adapt(declared("dog", "oslo")), ["oslo"])[0].label == "oslo"
+
+
+def test_sharpening_keeps_the_order_and_leaves_few_labels_alone():
+    many, few = (torch.linspace(0, 2, labels)[None].softmax(1) for labels in (40, 8))
+    assert torch.equal(sharpened(few, 0.2), few)
+    assert torch.equal(sharpened(many, 0.2).argsort(), many.argsort())
+    assert sharpened(many, 0.2).max() > many.max()
+    assert sharpened(many, 0.2).sum() == pytest.approx(1)
 
 
 def test_clauses_and_emoji():
