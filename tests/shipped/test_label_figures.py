@@ -81,13 +81,13 @@ def test_reviews_get_no_lean(models, by_label):
     assert abs(positive - negative) <= 0.08
 
 
-@pytest.mark.parametrize("name", ["classifier", "dmin", "multilingual"])
-def test_confidence_stays_near_accuracy(models, name):
+@pytest.mark.parametrize(("name", "too_low_by"), [("classifier", 0.2), ("dmin", 0.2), ("multilingual", 0.3)])
+def test_an_easy_task_without_names_is_never_overconfident(models, name, too_low_by):
     model, by_label, gaps = models(name), unnamed(HOUSING), []
     for row in range(0, 6, 2):
         state = model.adapt(taught(by_label, slice(row, row + 2)))
         gaps += [p.confidence - (p.label == x) for x in by_label for p in model.predict(state, by_label[x][6:])]
-    assert abs(fmean(gaps)) <= 0.2
+    assert -too_low_by <= fmean(gaps) <= 0.03
 
 
 def test_emoji_are_read(models):
