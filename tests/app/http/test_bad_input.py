@@ -82,7 +82,7 @@ CASES = [
     ("PUT /tasks/new", {}, 422, "kind"),
     ("GET /tasks?limit=0", b"", 422, "limit"),
     ("GET /tasks/sam/report", b"", 409, "dialogue"),
-    ("GET /tasks/single/report", b"", 409, "second example"),
+    ("GET /tasks/single/report", b"", 409, "two examples of some label"),
     ("GET /tasks/nobody/support", b"", 404, "no task"),
     ("DELETE /tasks/nobody", b"", 404, "no task"),
     ("DELETE /tasks/shop/support/nobody", b"", 404, "no example"),
