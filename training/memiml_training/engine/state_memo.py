@@ -34,7 +34,7 @@ def remembered_states(network: KeyNetwork, folder: Path | None) -> Iterator[None
             wanted = list(new.values())
             found = exported(wanted) if exported else network.states(wanted, network.encoder)
             known.update(zip(new, (torch.stack([rows[0], rows.mean(0)]).half() for rows in found), strict=True))
-        first, mean = torch.stack([known[name] for name in names]).float().unbind(1)
+        first, mean = torch.stack([known[name].float() for name in names]).unbind(1)
         return list(torch.stack([first, 2 * mean - first], dim=1))
 
     network.exported = states
