@@ -4,7 +4,7 @@ Usage: files.py [ROWS [CLASSIFIER GENERATOR]]
 
 A table has ROWS rows, 100,000 by default, and the chat export as many messages over ten years. Each file is handled
 in a process of its own, at that size and at a tenth of it, so that the two peaks show whether memory stays flat. The
-model is timed on 1,000 texts and on 4 dialogues, and scaled. Reading and writing use one core, and are given in CPU
+model is timed on 1,000 texts and on 50 dialogues, and scaled. Reading and writing use one core, and are given in CPU
 seconds, which other work on the machine hardly moves. The model's seconds are the clock's, with all the cores.
 """
 
@@ -24,11 +24,12 @@ from memiml_app.files.labelling import Destinations, FileToLabel
 from memiml_app.files.options import ReadOptions
 from memiml_app.files.sources import Source
 from memiml_core import load_bundle
+from memiml_core.types import steps
 from memiml_core.types.predictions import LabelPrediction
 
 REVIEWS = Path(__file__).parents[1] / "examples" / "reviews.csv"
 HEADER = ["order", "day", "price", "country", "review"]
-SAMPLED_TEXTS, SAMPLED_DIALOGUES = 1000, 4
+SAMPLED_TEXTS, SAMPLED_DIALOGUES = 1000, 50
 
 
 def reviews() -> list[dict[str, str]]:
@@ -85,10 +86,11 @@ def labelling_seconds(bundle: str, count: int) -> float:
 
 
 def teaching_seconds(bundle: str, chat: Path) -> float:
+    """Only the encoding grows with a log: the language model reads its latest dialogues alone."""
     model, dialogues = load_bundle(bundle), read_examples(Source.at(chat), ReadOptions(me="B")).examples
-    model.adapt(dialogues[-1:])
+    steps.run(model.encode_all(dialogues[-1:]))
     started = time.perf_counter()
-    model.adapt(sample := dialogues[:SAMPLED_DIALOGUES])
+    steps.run(model.encode_all(sample := dialogues[:SAMPLED_DIALOGUES]))
     return (time.perf_counter() - started) * len(dialogues) / len(sample)
 
 
