@@ -98,6 +98,16 @@ def test_a_workbook_comes_back_whole(survey):
     assert openpyxl.load_workbook(output, data_only=True)["Orders"]["E3"].value == 4268
 
 
+def test_an_ods_postcode_keeps_its_zero_in_another_format(folder):
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    number = '<table:table-cell office:value-type="float" office:value="{}"><text:p>{}</text:p></table:table-cell>'
+    row = '<table:table-row table:number-rows-repeated="{}">{}</table:table-row>'.format
+    rows = row(1, text("text") + text("postcode")) + row(2, text("Late") + number.format(2134, "02134"))
+    source = saved(folder / "in.ods", ods(rows + row(1, text("Fine") + number.format(90210, "90210"))))
+    lines = label(source, "out.csv", "ok").read_text(encoding="utf-8-sig").splitlines()
+    assert [line.split(",")[1] for line in lines] == ["postcode", "02134", "02134", "90210"]
+
+
 def test_an_ods_workbook_comes_back_whole(folder):
     def row(*cells, repeats=1):
         return f'<table:table-row table:number-rows-repeated="{repeats}">{"".join(cells)}</table:table-row>'

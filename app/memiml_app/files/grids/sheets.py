@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from typing import IO, Any
 from zipfile import ZipFile
 
@@ -22,6 +22,7 @@ Sheets = dict[str, Callable[[], Iterator[list[Any]]]]
 _MOST_ODS_CELLS = 50_000_000
 _LEADING_ZEROS = re.compile(r"0{2,20}")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 
 
 def sheet_grids(source: Source) -> list[Grid]:
@@ -113,11 +114,15 @@ def _ods(source: Source, file: IO[bytes]) -> Iterator[Sheets]:
 
     def rows(name: str) -> Iterator[list[Any]]:
         table = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        for at_rows, at_columns, text in padded.get(name, ()):
+            for row, column in product(at_rows, at_columns):
+                table[row][column] = text
         return (_trimmed(list(map(_value, cells))) for cells in table)
 
     with ZipFile(file) as archive:
         source.check_size(unzipped_bytes=sum(part.file_size for part in archive.infolist()))
         _check_extent(source, archive.open("content.xml"))
+        padded = _padded_cells(archive.open("content.xml"))
     file.seek(0)
     with CalamineWorkbook.from_filelike(file) as book:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
@@ -146,6 +151,22 @@ def _check_extent(source: Source, content: IO[bytes]) -> None:
     source.check_size(unzipped_bytes=max(size, 8 * cells))
     if cells > _MOST_ODS_CELLS or size > 100 * _MOST_ODS_CELLS:
         raise InvalidInputError(f"Its sheets span over {_MOST_ODS_CELLS:,} cells. Save the table as .csv.")
+
+
+def _padded_cells(content: IO[bytes]) -> dict[str, list[tuple[range, range, str]]]:
+    """By sheet, the rows and columns of whole numbers that are shown with leading zeros, which calamine drops."""
+    sheets, found, row = {}, [], 0
+    for _, element in iterparse(content):
+        if element.tag == f"{_TABLE}table-row":
+            column, rows = 0, range(row, row := row + abs(int(element.get(f"{_TABLE}number-rows-repeated", 1))))
+            for cell in element:
+                columns = range(column, column := column + abs(int(cell.get(f"{_TABLE}number-columns-repeated", 1))))
+                if re.fullmatch(r"0\d+", text := "".join(cell.itertext()).strip()) and cell.get(f"{_OFFICE}value"):
+                    found.append((rows, columns, text))
+            element.clear()
+        elif element.tag == f"{_TABLE}table":
+            sheets[element.get(f"{_TABLE}name")], found, row = found, [], 0
+    return sheets
 
 
 def _padded(number: int, format: str | None) -> int | str:
