@@ -121,17 +121,20 @@ def _ods(source: Source, file: IO[bytes]) -> Iterator[Sheets]:
 
     with ZipFile(file) as archive:
         source.check_size(unzipped_bytes=sum(part.file_size for part in archive.infolist()))
-        _check_extent(source, archive.open("content.xml"))
-        padded = _padded_cells(archive.open("content.xml"))
+        padded = _scan_ods(source, archive.open("content.xml"))
     file.seek(0)
     with CalamineWorkbook.from_filelike(file) as book:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         yield {name: partial(rows, name) for name in names}
 
 
-def _check_extent(source: Source, content: IO[bytes]) -> None:
-    """calamine holds each sheet as a full rectangle, and a few bytes of .ods can repeat a cell a billion times."""
+def _scan_ods(source: Source, content: IO[bytes]) -> dict[str, list[tuple[range, range, str]]]:
+    """Refuses too large a workbook. Returns by sheet the numbers shown with leading zeros, which calamine drops.
+
+    calamine holds each sheet as a full rectangle, and a few bytes of .ods can repeat a cell a billion times.
+    """
     row = height = width = cells = size = 0
+    padded, found = {}, []
     for _, element in iterparse(content):
         if element.tag == f"{_TABLE}table-row":
             column, repeats = 0, abs(int(element.get(f"{_TABLE}number-rows-repeated", 1)))
@@ -143,30 +146,18 @@ def _check_extent(source: Source, content: IO[bytes]) -> None:
                     letters = sum(map(len, (*cell.itertext(), *(v for k, v in cell.items() if "string-value" in k))))
                     spaces = sum(abs(int(n)) for part in cell.iter() for k, n in part.items() if k.endswith("}c"))
                     size += repeats * copies * (letters + spaces)
+                    if cell.get(f"{_OFFICE}value") and re.fullmatch(r"0\d+", text := "".join(cell.itertext()).strip()):
+                        found.append((range(row - repeats, row), range(column - copies, column), text))
             element.clear()
         elif element.tag == f"{_TABLE}table":
             source.check_size(rows=height - HEADER_WITHIN, columns=width)
             cells += height * width
             row = height = width = 0
+            padded[element.get(f"{_TABLE}name")], found = found, []
     source.check_size(unzipped_bytes=max(size, 8 * cells))
     if cells > _MOST_ODS_CELLS or size > 100 * _MOST_ODS_CELLS:
         raise InvalidInputError(f"Its sheets span over {_MOST_ODS_CELLS:,} cells. Save the table as .csv.")
-
-
-def _padded_cells(content: IO[bytes]) -> dict[str, list[tuple[range, range, str]]]:
-    """By sheet, the rows and columns of whole numbers that are shown with leading zeros, which calamine drops."""
-    sheets, found, row = {}, [], 0
-    for _, element in iterparse(content):
-        if element.tag == f"{_TABLE}table-row":
-            column, rows = 0, range(row, row := row + abs(int(element.get(f"{_TABLE}number-rows-repeated", 1))))
-            for cell in element:
-                columns = range(column, column := column + abs(int(cell.get(f"{_TABLE}number-columns-repeated", 1))))
-                if re.fullmatch(r"0\d+", text := "".join(cell.itertext()).strip()) and cell.get(f"{_OFFICE}value"):
-                    found.append((rows, columns, text))
-            element.clear()
-        elif element.tag == f"{_TABLE}table":
-            sheets[element.get(f"{_TABLE}name")], found, row = found, [], 0
-    return sheets
+    return padded
 
 
 def _padded(number: int, format: str | None) -> int | str:
