@@ -24,7 +24,7 @@ from memiml_training.classification.hints import possible_names
 from memiml_training.classification.stages.aspects import learn_aspects
 from memiml_training.classification.stages.keys import tune_keys
 from memiml_training.engine.recipe import ClassifierRecipe, Schedule
-from memiml_training.engine.stages import Figures, Run, trainable
+from memiml_training.engine.stages import Figures, Run, take_keys, trainable
 
 _POLES = "negative", "positive"
 
@@ -35,10 +35,7 @@ class ClassifierTrainer:
         self.recipe, self._data, guided = recipe, data, recipe.model.guided
         self.corpus = Corpus(recipe.meta.sources, data, recipe.held_out_domains, recipe.meta.hints if guided else None)
         if isinstance(recipe.keys, str):
-            bundle = Bundle.open(recipe.keys)
-            if bundle.manifest.model.keys != recipe.model.keys:
-                raise InvalidInputError(f"The recipe's [model.keys] differs from that of the bundle {recipe.keys}.")
-            bundle.load_into(keys, "keys")
+            take_keys(keys, recipe.keys)
         else:
             corpus = Corpus(recipe.keys.sources, data, recipe.held_out_domains)
             run.depends_on(recipe.model.keys, texts_of(corpus.train))

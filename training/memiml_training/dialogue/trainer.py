@@ -22,7 +22,7 @@ from memiml_training.dialogue.stages.language_model import fit_language_model
 from memiml_training.dialogue.stages.memory import MemoryStage
 from memiml_training.dialogue.stages.preferences import fit_preferences
 from memiml_training.engine.recipe import SpeakerSchedule, VoiceRecipe
-from memiml_training.engine.stages import Run
+from memiml_training.engine.stages import Run, take_keys
 
 
 def train_voice(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: Path) -> None:
@@ -40,7 +40,12 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
     """The key network and tagger, then the language model."""
     config = recipe.model
     run.depends_on(config.keys)
-    if recipe.keys.steps:
+    if isinstance(recipe.keys, str):
+        bundle = take_keys(network.keys, recipe.keys)
+        tagger = {n.removeprefix("tagger."): w for n, w in bundle.weights("theta").items() if n.startswith("tagger.")}
+        network.theta.tagger.load_state_dict(tagger)
+        run.depends_on(bundle.manifest.sha256["keys"])
+    elif recipe.keys.steps:
         stage = KeyStage(run, network.keys, network.theta.tagger, curriculum_of(run, recipe.keys, data))
         stage.fit("keys", recipe.keys, centre=recipe.start is None)
     after_keys = run.fork()

@@ -18,7 +18,8 @@ def write_model_card(folder: Path, recipe: Recipe, history: History) -> None:
         sources = recipe.meta.sources + (() if isinstance(recipe.keys, str) else recipe.keys.sources)
         paths = sorted({source.path for source in sources if source.weight})
     elif isinstance(recipe, VoiceRecipe):
-        speakers = [s for stage in (recipe.keys, recipe.language_model, recipe.meta) for s in stage.sources if s.weight]
+        stages = [stage for stage in (recipe.keys, recipe.language_model, recipe.meta) if not isinstance(stage, str)]
+        speakers = [source for stage in stages for source in stage.sources if source.weight]
         paths = sorted({"model-written voices" if s.format == "written" else s.path or s.format for s in speakers})
     else:
         paths = [recipe.path]

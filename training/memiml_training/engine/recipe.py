@@ -196,11 +196,14 @@ class PreferenceSchedule(SpeakerSchedule):
 class ConfidenceSchedule(Schedule):
     path: str = "judged.jsonl"
     """Graded replies to written voices that no other stage trains on. Relative to the voices that ship."""
+    voices: PositiveInt | None = None
+    """Takes at most this many."""
 
 
 class VoiceRecipe(_Recipe):
     model: VoiceConfig
-    keys: SpeakerSchedule
+    keys: SpeakerSchedule | str
+    """Stage one, or the bundle whose key network and tagger to take."""
     language_model: SpeakerSchedule
     details: SpeakerSchedule | None = None
     """More of the `keys` stage, for the tagger's sake. It can be changed without training the language model again."""

@@ -17,8 +17,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from memiml_core.backbones.lora import LoraLinear
-from memiml_core.runtime.bundle import trained_weights
+from memiml_core.method.keys import KeyNetwork
+from memiml_core.runtime.bundle import Bundle, trained_weights
 from memiml_core.runtime.tensor_files import serialise
+from memiml_core.types.errors import InvalidInputError
 from memiml_training.engine import ranks
 from memiml_training.engine.progress import console, track
 from memiml_training.engine.recipe import Schedule
@@ -135,6 +137,15 @@ class Run:
                 report(done)
             if ranks.is_first() and (done % schedule.checkpoint_every == 0 or done == schedule.steps):
                 _checkpoint(path, parameters, optimiser, done, history)
+
+
+def take_keys(keys: KeyNetwork, source: str) -> Bundle:
+    """Gives a key network the weights of a bundle's, in place of training it."""
+    bundle = Bundle.open(source)
+    if bundle.manifest.model.keys != keys.config:
+        raise InvalidInputError(f"The recipe's [model.keys] differs from that of the bundle {source}.")
+    bundle.load_into(keys, "keys")
+    return bundle
 
 
 def trainable(**modules: nn.Module) -> dict[str, nn.Parameter]:

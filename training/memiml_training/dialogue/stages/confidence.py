@@ -22,7 +22,10 @@ _DECAY = 2e-3
 
 
 def fit_confidence(run: Run, memories: Memories, schedule: ConfidenceSchedule) -> None:
-    voices, confidence = read_judged(VOICES / schedule.path), memories.learner.network.theta.confidence
+    voices = read_judged(VOICES / schedule.path)
+    if schedule.voices:
+        voices = random.Random(run.seed).sample(voices, min(schedule.voices, len(voices)))
+    confidence = memories.learner.network.theta.confidence
 
     def table(number: int) -> Tensor:
         speaker, cases = voices[number]

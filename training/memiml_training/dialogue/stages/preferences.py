@@ -53,9 +53,9 @@ def fit_preferences(
 ) -> None:
     voices = read_judged(VOICES / schedule.path)
     run.depends_on([cases for _, cases in voices])
-    held_out = min(_VALIDATION_VOICES, len(voices) // 5)
-    valid, train, rng = voices[:held_out], voices[held_out:], random.Random(run.seed)
     total = schedule.steps * schedule.batch
+    held_out = min(_VALIDATION_VOICES, len(voices) // 5, 1 + total // 14)  # A short run is mostly training.
+    valid, train, rng = voices[:held_out], voices[held_out:], random.Random(run.seed)
     graded = list(islice(cycle(train), round(total * schedule.graded_share)))
     plan: list[Episode | tuple[Speaker, list[Judged]]] = rng.sample(
         [*graded, *curriculum.plan(total - len(graded))], total
