@@ -1,5 +1,6 @@
 """Learns a label set from examples, and labels texts."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -19,7 +20,7 @@ from memiml_core.classification.texts.clauses import clauses_of
 from memiml_core.classification.texts.reader import Asked, TextReader
 from memiml_core.method.memory import Slot
 from memiml_core.runtime.learner import Features, Query, evidence, in_order
-from memiml_core.runtime.state import TaskState
+from memiml_core.runtime.state import Memo, TaskState
 from memiml_core.types.errors import TaskConflictError
 from memiml_core.types.examples import Declaration, Example, Judged, Kind, Unlabelled
 from memiml_core.types.predictions import LabelPrediction, Options
@@ -32,6 +33,15 @@ _SCORING_COST = 4
 
 class ClassificationLearner(TextReader):
     def _learn(self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]) -> Steps[TaskState]:
+        return self._learn_again(kind, examples, features, None)
+
+    def _learn_again(
+        self, kind: Kind, examples: Sequence[Example], features: Sequence[Features], memo: Memo | None
+    ) -> Steps[TaskState]:
+        def name_keys(names: Sequence[str]) -> Steps[Tensor]:
+            steps = self._name_keys(names)
+            return memo.reuse("names", hashlib.sha256(ascii(names).encode()).digest(), steps) if memo else steps
+
         labels = tuple(sorted({label for example in examples for label in example.label_set}))
         if len(labels) < (1 if kind == "multilabel" else 2):
             return TaskState(kind, labels=labels)
@@ -43,12 +53,12 @@ class ClassificationLearner(TextReader):
         ]
         taught = {label for slot in slots for label in slot.labels}
         explained = labels if self.network.guided else [label for label in labels if label not in taught]
-        meanings = yield from meanings_of(explained, taught, declared, self._name_keys)
+        meanings = yield from meanings_of(explained, taught, declared, name_keys)
         # The examples are in the order of their hashes, so the first of a large pile are a fair sample of it.
         pile = [columns for example, columns in rows if isinstance(example, Unlabelled)][: pile_budget(len(labels))]
         support = Support.of(kind, slots, self._keys_of([c for _, c in judged]), meanings, self._keys_of(pile))
         yield None
-        state = yield from self.network.fit(support)
+        state = yield from self.network.fit(replace(support, memo=memo))
         assert state.memory
         familiarity = familiarity_weights(self.keys, support, state.memory, self.network.config.guided)
         return replace(state, weights=state.weights | familiarity)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+from torch.utils.weak import WeakIdKeyDictionary
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
 from memiml_core.dialogue.decoding.decoder import Reply
@@ -29,6 +30,8 @@ from memiml_core.types.steps import Steps, collect, gather
 _EARLIER_TURNS_WEIGHT = 0.35
 _SURE_NOTES = 2
 _PREFIX = "tokens."
+_REMEMBERED: Any = WeakIdKeyDictionary()
+"""Each example's exchanges, for as long as its features live. A service keeps those between a task's writes."""
 
 
 class Retrieved(NamedTuple):
@@ -77,16 +80,20 @@ class VoiceLearner(DialogueLearner):
         latest: dict[tuple[bool, Exchange], tuple[int, str]] = {}
         names, order = [], 0
         for example, found in zip(examples, features, strict=True):
-            identity = example.identity
-            for exchange, private in remembered(example, found):
-                latest[isinstance(example, Dialogue), exchange] = order, identity
+            if (lines := _REMEMBERED.get(found["details"])) is None:
+                lines = _REMEMBERED[found["details"]] = yield from collect(remembered(example, found))
+            identity, is_said = example.identity, isinstance(example, Dialogue)
+            for exchange, private in lines:
+                latest[is_said, exchange] = order, identity
                 names += private
                 order += 1
-                yield None
+            yield None
         # A full memory keeps its facts, then the latest exchanges.
         kept = sorted(latest, key=lambda entry: (entry[0], -latest[entry][0]))[: self.network.config.memory.capacity]
         orders = torch.tensor([latest[entry][0] for entry in kept], device=self.device)
-        slots = [Slot(latest[entry][1], entry[1].text, cue=entry[1].cue) for entry in kept]
+        yield None
+        slots = [Slot(latest[entry][1], entry[1].text, (), entry[1].cue) for entry in kept]
+        yield None
         memory = Memory(slots, normalize(self._stack(features, "keys")[orders]), orders=orders)
         yield None
         lines = [slot.text for slot in slots]

@@ -1,50 +1,52 @@
 """Memory writing (Appendix D): which keys a full memory keeps."""
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
 from memiml_core.types.steps import Steps
 
-_CANDIDATES_PER_STEP = 64
+_CANDIDATES_PER_STEP = 128
 
 
-def select_slots(keys: NDArray[np.float32], capacity: int, pinned: int = 0) -> Steps[list[int]]:
+def select_slots(keys: Tensor, capacity: int, pinned: int = 0) -> Steps[list[int]]:
     """Writes unit keys to a memory one by one, and returns the rows that it holds at the end, ascending.
 
     A candidate replaces the slot that most raises the diversity score, the mean angle between keys less
     the angles' variance, or is dropped if none does. The first `pinned` rows are never replaced.
+
+    Products are torch's, as NumPy's would start threads that fight torch's for the cores. The many small sums are
+    NumPy's, whose calls cost less.
     """
     if len(keys) <= capacity or pinned >= capacity:
         return list(range(min(len(keys), capacity)))
-    rows, held = np.arange(capacity), keys[:capacity].copy()
-    angles = _angles(held @ held.T)
-    np.fill_diagonal(angles, 0)
+    keys, rows, pairs = keys.detach(), np.arange(capacity), capacity**2
+    angles = _angles(keys[:capacity], keys[:capacity]).fill_diagonal_(0).numpy()
     # Each slot's sums of angles and of squared angles make a candidate cost O(slots), not O(slots²).
-    sums, squares = angles.sum(1), (angles**2).sum(1)
-    for row in range(capacity, len(keys)):
-        new = _angles(held @ keys[row])
-        scores = _score(
-            sums.sum() + 2 * (new.sum() - new - sums),
-            squares.sum() + 2 * ((new**2).sum() - new**2 - squares),
-            capacity,
-        )
-        slot = pinned + int(scores[pinned:].argmax())
-        if scores[slot] > _score(sums.sum(), squares.sum(), capacity):
-            new[slot] = 0
-            sums += new - angles[slot]
-            squares += new**2 - angles[slot] ** 2
-            sums[slot], squares[slot] = new.sum(), (new**2).sum()
-            angles[slot] = angles[:, slot] = new
-            rows[slot], held[slot] = row, keys[row]
-        if row % _CANDIDATES_PER_STEP == 0:
-            yield None
+    sums, squares = angles.sum(1, dtype=float), np.einsum("ij,ij->i", angles, angles, dtype=float)
+    for start in range(capacity, len(keys), _CANDIDATES_PER_STEP):
+        yield None
+        block = keys[start : start + _CANDIDATES_PER_STEP]
+        to_slots = _angles(block, keys[torch.from_numpy(rows)]).double().numpy()
+        to_block, mean = _angles(block, block).numpy(), sums.sum() / pairs
+        for number, new in enumerate(to_slots):
+            # The change in each slot's two sums, were the candidate to take its place.
+            new_squares = new * new
+            more, more_squares = new.sum() - new - sums, new_squares.sum() - new_squares - squares
+            # The score is mean + mean² - the mean square. This is its change, times half the number of pairs.
+            gains = more * (1 + 2 * mean + 2 / pairs * more) - more_squares
+            slot = pinned + int(gains[pinned:].argmax())
+            if gains[slot] > 0:
+                old, new[slot], new_squares[slot] = angles[slot].astype(float), 0, 0
+                sums += new - old
+                squares += new_squares - old * old
+                sums[slot], squares[slot] = new.sum(), new_squares.sum()
+                angles[slot] = new
+                angles[:, slot] = new
+                to_slots[number + 1 :, slot] = to_block[number, number + 1 :]
+                rows[slot], mean = start + number, sums.sum() / pairs
     return sorted(rows.tolist())
 
 
-def _angles(cosines: NDArray[np.float32]) -> NDArray[np.float64]:
-    return np.arccos(np.clip(cosines, -1, 1), dtype=np.float64)
-
-
-def _score(total: NDArray[np.float64], total_of_squares: NDArray[np.float64], slots: int) -> NDArray[np.float64]:
-    mean = total / slots**2
-    return mean - (total_of_squares / slots**2 - mean**2)
+def _angles(keys: Tensor, others: Tensor) -> Tensor:
+    return (keys @ others.T).clamp_(-1, 1).arccos_().cpu()

@@ -44,7 +44,7 @@ class Memory:
     ) -> Steps["Memory"]:
         """A memory of at most `capacity` of the candidates: the `pinned` rows, then the most diverse."""
         order = list(dict.fromkeys([*pinned, *range(len(slots))]))
-        chosen = yield from select_slots(keys.detach().cpu().numpy()[order], capacity, len(set(pinned)))
+        chosen = yield from select_slots(keys.detach()[order], capacity, len(set(pinned)))
         rows = sorted(order[i] for i in chosen)
         return cls([slots[row] for row in rows], keys[rows], **{name: c[rows] for name, c in columns.items()})
 

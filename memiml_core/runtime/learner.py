@@ -17,7 +17,7 @@ from torch import Tensor
 
 from memiml_core.method.keys import KeyNetwork, Tokens
 from memiml_core.method.memory import Memory, Neighbours
-from memiml_core.runtime.state import TaskState
+from memiml_core.runtime.state import Memo, TaskState
 from memiml_core.runtime.state_files import dump_state, parse_state
 from memiml_core.runtime.whole_files import replacing
 from memiml_core.tables.frames import Predictions, examples_of, in_place, queries_of
@@ -92,15 +92,19 @@ class Learner(ABC, Generic[P]):
         return (yield from self.extend_and_learn(kind, examples, features))[0]
 
     def extend_and_learn(
-        self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]
+        self, kind: Kind, examples: Sequence[Example], features: Sequence[Features], memo: Memo | None = None
     ) -> Steps[tuple[TaskState, dict[int, Features]]]:
-        """`learn`, also giving what `extend` made, for a caller that stores features."""
+        """`learn`, also giving what `extend` made, for a caller that stores features.
+
+        A caller that learns a task after each change to it passes the same `memo` each time. That only saves work.
+        """
         if not examples:
             return TaskState(kind), {}
         fuller = yield from self.extend(examples, features)
         order = in_order(examples)
-        state = yield from self._learn(kind, [examples[i] for i in order], [fuller.get(i, features[i]) for i in order])
-        return state, fuller
+        examples, features = [examples[i] for i in order], [fuller.get(i, features[i]) for i in order]
+        yield None
+        return (yield from self._learn_again(kind, examples, features, memo)), fuller
 
     def encode_all(self, examples: Sequence[Example]) -> Steps[list[Features]]:
         return gather(map(self.encode, examples), _EXAMPLES_AT_ONCE, _CALL_TOKENS)
@@ -119,6 +123,12 @@ class Learner(ABC, Generic[P]):
 
     @abstractmethod
     def _learn(self, kind: Kind, examples: Sequence[Any], features: Sequence[Features]) -> Steps[TaskState]: ...
+
+    def _learn_again(
+        self, kind: Kind, examples: Sequence[Any], features: Sequence[Features], memo: Memo | None
+    ) -> Steps[TaskState]:
+        """`_learn`. A model overrides it if some stages can be kept in a memo."""
+        return self._learn(kind, examples, features)
 
     def _query_keys(self, inputs: Sequence[Tokens]) -> Steps[Tensor]:
         """Keys for query texts, in calls that a scheduler can merge with other requests'."""
@@ -140,7 +150,7 @@ class Learner(ABC, Generic[P]):
         return states
 
     def _stack(self, features: Sequence[Features], name: str) -> Tensor:
-        return torch.cat([columns[name].to(self.device) for columns in features]).float()
+        return torch.cat([columns[name].cpu() for columns in features]).to(self.device).float()
 
 
 def joined(parts: Sequence[Mapping[str, Tensor]]) -> Features:

@@ -1,15 +1,19 @@
-"""All that a model has learned about one task."""
+"""All that a model has learned about one task, and what it keeps to learn the task again after a small change."""
 
 import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from memiml_core.method.memory import Memory, Slot
 from memiml_core.types.examples import Kind
+from memiml_core.types.steps import Steps
+
+T = TypeVar("T")
 
 _OBJECT_BYTES = 12_000
 
@@ -51,3 +55,27 @@ class TaskState:
         kind, labels, words, rows = json.loads(tensors["words"].numpy().tobytes())
         slots = [Slot(id, text, tuple(names), cue) for id, text, names, cue in rows or ()]
         return cls(kind, Memory(slots, **group("memory.")) if slots else None, group("weights."), tuple(labels), words)
+
+
+class Memo:
+    """The latest result of each slow stage of learning one task, with a digest of all that the stage read."""
+
+    def __init__(self) -> None:
+        self._results: dict[str, tuple[bytes, Any]] = {}
+
+    def reuse(self, stage: str, digest: bytes, steps: Steps[T]) -> Steps[T]:
+        """The result of `steps`, which run only if the stage's digest has changed."""
+        if (known := self._results.get(stage)) is None or known[0] != digest:
+            known = self._results[stage] = digest, (yield from steps)
+        result: T = known[1]
+        return result
+
+    @property
+    def nbytes(self) -> int:
+        return _tensor_bytes(tuple(self._results.values()))
+
+
+def _tensor_bytes(value: object) -> int:
+    if isinstance(value, Tensor):
+        return value.untyped_storage().nbytes()
+    return sum(map(_tensor_bytes, value)) if isinstance(value, tuple | list) else 0

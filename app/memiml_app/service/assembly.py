@@ -51,5 +51,6 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         cache = StateCache(int(settings.cache_mb * 2**20))
         stack.callback(asyncio.create_task(cache.sweep()).cancel)
         states = States(store, catalogue, scheduler, cache, metrics)
+        stack.callback(states.close)
         teaching = Teaching(store, catalogue, scheduler, states, settings.max_tasks)
         yield Service(store, catalogue, scheduler, states, teaching, metrics)

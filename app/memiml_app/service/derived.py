@@ -1,76 +1,81 @@
 """Turns stored examples into features and states and back, as steps for the model thread."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from memiml_app.store.base import Record, Snapshot, Stored
+from memiml_app.service.working_set import Row, WorkingSet
+from memiml_app.store.base import Record, Stored
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.runtime.learner import Features, Learner
 from memiml_core.runtime.state import TaskState
 from memiml_core.runtime.tensor_files import dump_with_checksum, load_if_intact
-from memiml_core.types.examples import EXAMPLE, Example
+from memiml_core.types.examples import Example
 from memiml_core.types.steps import Steps
-
-
-class Encoded(NamedTuple):
-    examples: list[Example]
-    features: list[Features]
-    fresh: dict[str, bytes]
-    """The features that had to be computed: absent, damaged or another model's."""
-
-
-class Rebuilt(NamedTuple):
-    state: TaskState
-    blob: bytes
-    fresh_features: dict[str, bytes]
 
 
 def state_tag(learner: Learner[Any], record: Record) -> str:
     return f"{learner.fingerprint}/{record.revision}"
 
 
-def encode(learner: Learner[Any], stored: Mapping[str, Stored]) -> Steps[Encoded]:
-    examples, tags, features = {}, {}, {}
-    for id, (json, blob) in stored.items():
-        examples[id] = EXAMPLE.validate_json(json)
-        tags[id] = _features_tag(learner, examples[id])
-        if (found := load_if_intact(blob, tags[id])) is not None:
-            features[id] = found
+def encode(learner: Learner[Any], rows: Sequence[Row]) -> Steps[tuple[list[Example], list[Features]]]:
+    """Parses the rows that are not yet parsed, and computes features that are absent, damaged or another model's."""
+    missing = []
+    for row in [row for row in rows if row.features is None]:
+        if row.features is None:  # Another job may have come to it first.
+            if (found := load_if_intact(row.blob, _features_tag(learner, row.example))) is None:
+                missing.append(row)
+            else:
+                row.features, row.blob = found, None
         yield None
-    missing, fresh = [id for id in stored if id not in features], {}
-    for id, encoded in zip(missing, (yield from learner.encode_all([examples[id] for id in missing])), strict=True):
-        features[id], fresh[id] = encoded, dump_with_checksum(encoded, tags[id])
+    for row, found in zip(missing, (yield from learner.encode_all([row.example for row in missing])), strict=True):
+        _set_features(learner, row, found)
         yield None
-    return Encoded(list(examples.values()), [features[id] for id in stored], fresh)
+    return [row.example for row in rows], [row.features or {} for row in rows]
 
 
 def check_and_encode(
-    learner: Learner[Any], rows: Sequence[Example], new: Mapping[str, Stored], is_chosen: bool
+    learner: Learner[Any], examples: Sequence[Example], new: Mapping[str, Stored], is_chosen: bool
 ) -> Steps[tuple[list[int], dict[str, bytes]]]:
-    """The rows that the model barely reads, and the features that the new examples lack.
+    """The places of the examples that the model barely reads, and the features that the new examples lack.
 
     Only a model that `is_chosen` refuses other languages. A default gives way once there is enough of them.
     """
     if isinstance(learner, ClassificationLearner):
-        stray = yield from learner.check_in_steps(rows, refusing=is_chosen)
+        stray = yield from learner.check_in_steps(examples, refusing=is_chosen)
     else:
-        stray = learner.check(rows)
-    return stray, (yield from encode(learner, new)).fresh
+        stray = learner.check(examples)
+    rows = {id: Row(stored) for id, stored in new.items()}
+    yield from encode(learner, list(rows.values()))
+    return stray, unsaved(rows)
 
 
-def rebuild(learner: Learner[Any], snapshot: Snapshot) -> Steps[Rebuilt]:
-    examples, features, fresh = yield from encode(learner, snapshot.examples)
-    ids = list(snapshot.examples)
-    state, extended = yield from learner.extend_and_learn(snapshot.record.kind, examples, features)
-    for row, fuller in extended.items():
-        fresh[ids[row]] = dump_with_checksum(fuller, _features_tag(learner, examples[row]))
-    return Rebuilt(state, dump_with_checksum(state.to_tensors(), state_tag(learner, snapshot.record)), fresh)
+def rebuild(working: WorkingSet) -> Steps[TaskState]:
+    learner, rows = working.learner, list(working.rows.values())
+    examples, features = yield from encode(learner, rows)
+    state, extended = yield from learner.extend_and_learn(working.record.kind, examples, features, working.memo)
+    for place, fuller in extended.items():
+        _set_features(learner, rows[place], fuller)
+    return state
+
+
+def unsaved(rows: Mapping[str, Row]) -> dict[str, bytes]:
+    return {id: row.blob for id, row in rows.items() if not row.is_saved and row.blob}
+
+
+def dump(state: TaskState, tag: str) -> Steps[bytes]:
+    tensors = state.to_tensors()
+    yield None
+    return dump_with_checksum(tensors, tag)
 
 
 def restore(learner: Learner[Any], record: Record, blob: bytes) -> Steps[TaskState | None]:
     tensors = load_if_intact(blob, state_tag(learner, record))
     yield None
     return TaskState.from_tensors(tensors, learner.device) if tensors else None
+
+
+def _set_features(learner: Learner[Any], row: Row, features: Features) -> None:
+    row.set_features(features, dump_with_checksum(features, _features_tag(learner, row.example)))
 
 
 def _features_tag(learner: Learner[Any], example: Example) -> str:

@@ -42,7 +42,7 @@ class Teaching:
         self, store: Store, catalogue: Catalogue, scheduler: Scheduler, states: States, max_tasks: int
     ) -> None:
         self._store, self._catalogue, self._scheduler, self._states = store, catalogue, scheduler, states
-        self._planner = Planner(store, scheduler, states.reads)
+        self._planner = Planner(store, scheduler, states.reads, states.cache)
         self._max_tasks, self._room = max_tasks, Counter[str]()
         self._turns: WeakValueDictionary[TaskRef, asyncio.Lock] = WeakValueDictionary()
 
@@ -221,8 +221,8 @@ class Teaching:
                     change = await self._planner.with_languages_counted(ref, change)
                 if await self._store.commit(ref, found, change):
                     break
-        if found and found.revision != change.record.revision:
-            self._states.forget(ref)
+            if found and found.revision != change.record.revision:
+                self._states.changed(ref, found, change)
         # Adapting now makes the next prediction quick. The write stands even if this fails, or goes on without us.
         if adapt:
             with suppress(MemimlError, TimeoutError):

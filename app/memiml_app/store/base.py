@@ -140,7 +140,9 @@ class Store(ABC):
     async def load_state(self, ref: TaskRef) -> bytes | None: ...
 
     @abstractmethod
-    async def save_derived(self, ref: TaskRef, revision: str, state: bytes, features: Mapping[str, bytes]) -> bool:
+    async def save_derived(
+        self, ref: TaskRef, revision: str, state: bytes | None, features: Mapping[str, bytes]
+    ) -> bool:
         """Saves only while `revision` is current, so that slow work cannot bring back what was deleted."""
 
     @abstractmethod

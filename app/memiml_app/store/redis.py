@@ -144,11 +144,13 @@ class RedisStore(Store):
         state: bytes | None = await self._link.run(lambda redis: redis.get(_Keys.of(ref).state))
         return state
 
-    async def save_derived(self, ref: TaskRef, revision: str, state: bytes, features: Mapping[str, bytes]) -> bool:
+    async def save_derived(
+        self, ref: TaskRef, revision: str, state: bytes | None, features: Mapping[str, bytes]
+    ) -> bool:
         for page in _pages(features.items()):
             if not await self._link.script(scripts.SAVE_FEATURES, _Keys.of(ref), revision, *page):
                 return False
-        return bool(await self._link.script(scripts.SAVE_STATE, _Keys.of(ref), revision, state))
+        return bool(await self._link.script(scripts.SAVE_STATE, _Keys.of(ref), revision, state or b""))
 
     async def ping(self) -> None:
         await self._link.on_primaries("EVAL", scripts.CAN_WRITE, 0)

@@ -19,27 +19,40 @@ local function apply_expiry()
     end
 end
 """
+_SIZE = """
+local function size()
+    if field('sized') ~= '' and field('sized') == field('revision') then return tonumber(field('size')) end
+    local sum = 0
+    for _, id in ipairs(redis.call('HKEYS', examples)) do sum = sum + redis.call('HSTRLEN', examples, id) end
+    return sum
+end
+"""
+"""The examples' bytes. A commit notes them with its revision, since release 0.2.0 changes a task and notes nothing."""
 _ROWS = """
 local function write_rows(examples, features, order, first, deletions)
+    local growth = 0
     for i = first, first + deletions - 1 do
+        growth = growth - redis.call('HSTRLEN', examples, ARGV[i])
         redis.call('HDEL', examples, ARGV[i])
         redis.call('HDEL', features, ARGV[i])
         redis.call('ZREM', order, ARGV[i])
     end
     for i = first + deletions, #ARGV, 3 do
+        growth = growth + #ARGV[i + 1] - redis.call('HSTRLEN', examples, ARGV[i])
         if redis.call('ZADD', order, 0, ARGV[i]) == 0 then redis.call('HDEL', examples, ARGV[i]) end
         redis.call('HSET', examples, ARGV[i], ARGV[i + 1])
         redis.call('HSET', features, ARGV[i], ARGV[i + 2])
     end
+    return growth
 end
 """
 """From `first` on, the arguments are the ids to delete, then each row's id, example and features."""
-_RECORD = f"""{_TASK}
+_RECORD = f"""{_TASK}{_SIZE}
 local task, expected, json, revision, expires = unpack(ARGV, 1, 5)
 if version(record) ~= expected then return 0 end
-local function write_record()
+local function write_record(bytes)
     if field('revision') ~= revision then redis.call('DEL', state) end
-    redis.call('HSET', record, 'json', json, 'revision', revision, 'expires', expires)
+    redis.call('HSET', record, 'json', json, 'revision', revision, 'expires', expires, 'size', bytes, 'sized', revision)
     redis.call('ZADD', index, 0, task)
     if expires == '' then redis.call('ZREM', expiring, task) else redis.call('ZADD', expiring, expires, task) end
     apply_expiry()
@@ -50,8 +63,8 @@ _COMMIT = f"""{_RECORD}{_ROWS}
 if expected == '' and redis.call('EXISTS', examples, features, order) > 0 then
     redis.call('UNLINK', examples, features, order)
 end
-write_rows(examples, features, order, 7, tonumber(ARGV[6]))
-return write_record()
+local before = size()
+return write_record(before + write_rows(examples, features, order, 7, tonumber(ARGV[6])))
 """
 COMMIT = f"#!lua{_COMMIT}"
 COMMIT_DELETIONS = f"#!lua flags=allow-oom{_COMMIT}"
@@ -68,7 +81,7 @@ end
 local function has_pages(count) return redis.call('HGET', draft[1], 'pages') == count end
 """
 START_DRAFT = f"""#!lua{_TASK}{_DRAFT}
-redis.call('HSET', draft[1], 'pages', 0)
+redis.call('HSET', draft[1], 'pages', 0, 'size', 0)
 keep_draft()
 return redis.call('ZRANGE', order, 0, -1)
 """
@@ -85,7 +98,7 @@ if version(record) ~= ARGV[1] then return 0 end
 redis.call('HINCRBY', draft[1], 'pages', 1)
 """
 WRITE_DRAFT = f"""{_NEXT_PAGE}{_ROWS}
-write_rows(draft[2], draft[3], draft[4], 3, 0)
+redis.call('HINCRBY', draft[1], 'size', write_rows(draft[2], draft[3], draft[4], 3, 0))
 keep_draft()
 return 1
 """
@@ -97,6 +110,7 @@ while room > 0 and count < #ARGV - 3 do
     redis.call('HSET', draft[2], id, example)
     redis.call('HSET', draft[3], id, blob)
     redis.call('ZADD', draft[4], 0, id)
+    redis.call('HINCRBY', draft[1], 'size', #example)
     room, count = room - #example - #blob, count + 1
 end
 keep_draft()
@@ -105,9 +119,10 @@ return count
 """Copies a page of the rows that stay as they are. Returns how many of the ids it got through."""
 COMMIT_DRAFT = f"""#!lua flags=allow-oom{_RECORD}{_DRAFT}
 if not has_pages(ARGV[6]) then return {DRAFT_LOST} end
+local bytes = redis.call('HGET', draft[1], 'size')
 redis.call('UNLINK', draft[1], examples, features, order)
 for i = 2, 4 do redis.call('RENAME', draft[i], KEYS[i]) end
-return write_record()
+return write_record(bytes)
 """
 SAVE_FEATURES = f"""#!lua{_TASK}
 if field('revision') ~= ARGV[1] then return 0 end
@@ -117,8 +132,10 @@ return 1
 """
 SAVE_STATE = f"""#!lua{_TASK}
 if field('revision') ~= ARGV[1] then return 0 end
-redis.call('SET', state, ARGV[2])
-apply_expiry()
+if ARGV[2] ~= '' then
+    redis.call('SET', state, ARGV[2])
+    apply_expiry()
+end
 return 1
 """
 DELETE = f"""#!lua flags=allow-oom{_TASK}
@@ -153,11 +170,7 @@ end
 return {{#ARGV - 1, rows}}
 """
 """How many of the ids it got through, and the rows that it found."""
-SIZE = f"""#!lua flags=no-writes{_TASK}
-local size = 0
-for _, id in ipairs(redis.call('HKEYS', examples)) do size = size + redis.call('HSTRLEN', examples, id) end
-return size
-"""
+SIZE = f"#!lua flags=no-writes{_TASK}{_SIZE}return size()"
 RECORDS_OR_UNLIST = """#!lua flags=allow-oom
 local index, expiring, found = KEYS[1], KEYS[2], {}
 for i, task in ipairs(ARGV) do

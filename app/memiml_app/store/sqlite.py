@@ -176,11 +176,14 @@ class SqliteStore(Store):
         row = await self._reads.transact(lambda db: db.execute(query, (*ref, time.time())).fetchone())
         return row[0] if row else None
 
-    async def save_derived(self, ref: TaskRef, revision: str, state: bytes, features: Mapping[str, bytes]) -> bool:
+    async def save_derived(
+        self, ref: TaskRef, revision: str, state: bytes | None, features: Mapping[str, bytes]
+    ) -> bool:
         def work(db: sqlite3.Connection) -> bool:
             if not (record := _record(db, ref)) or record.revision != revision:
                 return False
-            db.execute("REPLACE INTO states (tenant, task, state) VALUES (?, ?, ?)", (*ref, state))
+            if state:
+                db.execute("REPLACE INTO states (tenant, task, state) VALUES (?, ?, ?)", (*ref, state))
             rows = ((blob, *ref, id) for id, blob in features.items())
             db.executemany(f"UPDATE examples SET features = ? WHERE {_TASK} AND id = ?", rows)
             return True

@@ -24,6 +24,8 @@ def prepare(db: sqlite3.Connection, name: str) -> None:
             script = _FROM_FORMAT_1.format(tables=_tables(page_size)) if found else _tables(page_size)
             for statement in script.split(";"):  # `executescript` would commit first.
                 db.execute(statement)
+        # A row fills a page, so adding up a task's sizes without this would read a page for each example.
+        db.execute("CREATE INDEX IF NOT EXISTS sizes ON examples (tenant, task, bytes)")
         db.execute(f"PRAGMA user_version = {FORMAT}")  # Always, so that a read-only file fails at the start.
 
 

@@ -1,14 +1,19 @@
 """A classification task's support set, as tensors."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from memiml_core.method.memory import Slot
+from memiml_core.runtime.state import Memo
 from memiml_core.types.examples import Kind
+from memiml_core.types.steps import Steps
+
+T = TypeVar("T")
 
 
 class Meaning(NamedTuple):
@@ -42,6 +47,8 @@ class Support:
     names: Names
     pile: Tensor
     """The keys of unlabelled texts, [m, d]"""
+    memo: Memo | None = None
+    """Only a service that follows a task's changes gives one."""
 
     @classmethod
     def of(
@@ -75,7 +82,28 @@ class Support:
         return self.of(self.kind, slots, torch.cat([self.keys, self.names.keys[self.untaught]])) if added else self
 
     def only(self, rows: list[int]) -> "Support":
-        return replace(self, slots=[self.slots[row] for row in rows], keys=self.keys[rows], targets=self.targets[rows])
+        index = torch.tensor(rows, dtype=torch.long, device=self.keys.device)
+        slots = [self.slots[row] for row in rows]
+        return replace(self, slots=slots, keys=self.keys[index], targets=self.targets[index])
+
+    def reuse(self, stage: str, steps: Steps[T]) -> Steps[T]:
+        """The result of `steps`, which must follow from this support alone.
+
+        Most changes to a large task leave the sample that it is fitted to as it was. The last result then stands.
+        """
+        if self.memo is None:
+            return steps
+        digest = hashlib.sha256()
+        for part in (getattr(self, field.name) for field in fields(self) if field.name != "memo"):
+            if isinstance(part, Tensor | Names):
+                for tensor in [part] if isinstance(part, Tensor) else part:
+                    digest.update(repr(tensor.shape).encode())
+                    digest.update(tensor.cpu().contiguous().numpy().data)
+            else:
+                # A meaning's key is among `names`.
+                plain = [meaning._replace(key=None) for meaning in part.values()] if isinstance(part, Mapping) else part
+                digest.update(ascii(plain).encode())
+        return self.memo.reuse(stage, digest.digest(), steps)
 
     def balanced_rows(self, budget: int) -> list[int]:
         """At most `budget` rows, taken from each label in turn so that rare ones are all kept."""

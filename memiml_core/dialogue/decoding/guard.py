@@ -30,7 +30,9 @@ def sources_in(texts: Iterable[str]) -> list[str]:
 
 def standing_in(lines: Sequence[str]) -> Steps[list[str]]:
     """`sources_in` a whole memory's lines, in steps."""
-    parts = yield from collect(sources_in(lines[start : start + 100]) for start in range(0, len(lines), 100))
+    may_have_one = re.compile(r"[\d@/]|www\.").search  # Far quicker than looking for each kind of literal.
+    runs = (filter(may_have_one, lines[start : start + 200]) for start in range(0, len(lines), 200))
+    parts = yield from collect(map(sources_in, runs))
     return sorted(set().union(*parts))
 
 

@@ -69,13 +69,13 @@ def redacted(text: str, details: Sequence[Detail]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def private_words(details: Iterable[str], lines: Iterable[str]) -> Steps[list[str]]:
+def private_words(details: Iterable[str], lines: Sequence[str]) -> Steps[list[str]]:
     """The words of partners' names and addresses, less those that the voice's redacted `lines` use more often."""
     private = Counter(word for detail in details for word in LETTERS.findall(detail) if len(word) > 1)
     private += Counter({word.capitalize(): count for word, count in private.items() if not word.istitle()})
     used = Counter[str]()
-    for line in lines if private else ():
-        used.update(LETTERS.findall(line))
+    for start in range(0, len(lines), 200) if private else ():
+        used.update(filter(private.__contains__, LETTERS.findall("\n".join(lines[start : start + 200]))))
         yield None
     return sorted(word for word, count in private.items() if count >= used[word])
 

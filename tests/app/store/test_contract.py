@@ -1,6 +1,7 @@
 """What every store must do."""
 
 import asyncio
+import random
 import time
 
 import pytest
@@ -46,6 +47,21 @@ async def test_what_is_committed_reads_back(store):
     assert list(await store.examples(REF, "a", 2)) == ["b"]
     assert await store.size(REF) == sum(len(row.example.encode()) for row in ROWS.values())
     await store.ping()
+
+
+async def test_the_size_follows_every_sort_of_change(store):
+    rng, record, rows = random.Random(0), await create(store), dict(ROWS)
+    for count in (5, 9, 3500, 7):  # Redis writes the large one through a draft.
+        put = {str(id): Stored("é" * rng.randrange(1, 40), None) for id in rng.sample(range(2 * count), count)}
+        delete = [id for id in rng.sample(sorted(rows), 2) if id not in put]
+        assert await store.commit(REF, record, Change(record := record.written(True), put, delete))
+        rows = {id: row for id, row in (rows | put).items() if id not in delete}
+        assert await store.size(REF) == sum(len(row.example.encode()) for row in rows.values())
+    if isinstance(store, RedisStore):  # Release 0.2.0 writes a revision and leaves the size as it was.
+        keys = _Keys.of(REF)
+        await store._link.run(lambda redis: redis.hset(keys.examples, "old", "12345"))
+        await store._link.run(lambda redis: redis.hset(keys.record, "revision", "other"))
+        assert await store.size(REF) == 5 + sum(len(row.example.encode()) for row in rows.values())
 
 
 async def test_a_commit_against_a_stale_record_changes_nothing(store):

@@ -30,7 +30,7 @@ def test_running_sums_choose_what_appendix_d_chooses(seed, capacity, count, pinn
     for row in range(capacity, count):
         swaps = [[*held[:slot], row, *held[slot + 1 :]] for slot in range(pinned, capacity)]
         held = max([held, *swaps], key=lambda rows: diversity(keys[rows]))
-    assert run(select_slots(keys, capacity, pinned)) == sorted(held)
+    assert run(select_slots(torch.from_numpy(keys), capacity, pinned)) == sorted(held)
 
 
 def test_a_full_memory_keeps_pinned_rows_and_their_values():

@@ -5,13 +5,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from memiml_app.service.browsing import scan
+from memiml_app.service.cache import StateCache
 from memiml_app.service.changes import edits
 from memiml_app.service.changes.batches import Batch
 from memiml_app.service.scheduler import ADMITTED, Scheduler
+from memiml_app.service.working_set import Row
 from memiml_app.store.base import Change, Record, Store, TaskRef
 from memiml_app.store.large_reads import LargeReads
 from memiml_core.classification.task_language import is_foreign
 from memiml_core.types.examples import EXAMPLE, Example, Judged, Unlabelled
+from memiml_core.types.steps import Steps
 
 
 class Plan(NamedTuple):
@@ -21,8 +24,8 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, store: Store, scheduler: Scheduler, reads: LargeReads) -> None:
-        self._store, self._scheduler, self._reads = store, scheduler, reads
+    def __init__(self, store: Store, scheduler: Scheduler, reads: LargeReads, cache: StateCache) -> None:
+        self._store, self._scheduler, self._reads, self._cache = store, scheduler, reads, cache
 
     async def editing(self, ref: TaskRef, record: Record, batch: Batch, remove: Collection[str] = ()) -> Plan:
         submit = partial(self._scheduler.submit, ref.tenant, load=ADMITTED)
@@ -59,8 +62,20 @@ class Planner:
         plain = {e.unlabelled for e in examples if isinstance(e, Unlabelled)} if record.labelled else set()
         if not (taught or plain):
             return {}
+        if (working := self._cache.working_set(ref)) and working.record.revision == record.revision:
+            return await self._scheduler.submit(ref.tenant, _twins_among(working.rows, taught, plain), ADMITTED)
         pages = scan(self._store, ref, lambda fields: fields.get("unlabelled") in taught or fields.get("text") in plain)
         return {id: example async for page in pages for id, (example, _) in page.items()}
+
+
+def _twins_among(rows: Mapping[str, Row], taught: set[str], plain: set[str]) -> Steps[dict[str, Example]]:
+    twins = {}
+    for id, row in rows.items():
+        fields = vars(row.example)
+        if fields.get("unlabelled") in taught or fields.get("text") in plain:
+            twins[id] = row.example
+        yield None
+    return twins
 
 
 def _keeping_labels(batch: Batch, remove: set[str], twins: Mapping[str, Example]) -> tuple[Batch, set[str]]:
