@@ -19,7 +19,8 @@ from memiml_core.classification.model.imitating import ImitatingClassifier
 from memiml_core.classification.model.memiml import MemimlClassifier
 from memiml_core.classification.model.network import LabellerNetwork
 from memiml_core.classification.model.unguided import UnguidedClassifier, UnguidedDmin
-from memiml_core.dialogue.model.fast_model import freeze_language_model
+from memiml_core.dialogue.model.fast_model import TYPICAL_PROMPT, freeze_language_model
+from memiml_core.dialogue.model.language_model import Pass
 from memiml_core.dialogue.model.network import VoiceNetwork
 from memiml_core.dialogue.paper.learner import PaperLearner
 from memiml_core.dialogue.paper.network import GeneratorNetwork
@@ -91,9 +92,13 @@ def load_learner(
     for part, module in parts_of(network).items():
         if part != "keys":
             load(module, part)
-    if isinstance(network, VoiceNetwork) or (isinstance(network, GeneratorNetwork) and network.config.adapts == "head"):
-        ids = network.theta.model.tokenizer.tokens(PROBE_TEXTS[0]) + [VOICE] * isinstance(network, GeneratorNetwork)
-        forms.append(freeze_language_model(network.theta.model, ids, device, precision))
+    if isinstance(network, VoiceNetwork):
+        ids = network.theta.model.tokenizer.encode(TYPICAL_PROMPT)
+        forms.append(freeze_language_model(network.theta.model, Pass(ids, range(len(ids))), device, precision))
+    elif isinstance(network, GeneratorNetwork) and network.config.adapts == "head":
+        ids = [*(text := network.theta.model.tokenizer.tokens(PROBE_TEXTS[0])), VOICE, *text]
+        typical = Pass(ids, range(len(text), len(ids)))
+        forms.append(freeze_language_model(network.theta.model, typical, device, precision, allow_low_bits=False))
     network.to(device)
     if device.type == "cuda":
         # torch would send some small products to Triton, which needs a C compiler at run time.

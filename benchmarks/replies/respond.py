@@ -38,23 +38,25 @@ def by_stock_backbone(source: str) -> Iterator[dict[str, Any]]:
     from memiml_core.backbones.loading import load_language_model
     from memiml_core.backbones.lora import add_lora
     from memiml_core.dialogue.decoding.conditioned import ConditionedModel
-    from memiml_core.dialogue.model.fast_model import freeze_language_model
-    from memiml_core.dialogue.model.language_model import LanguageModel
+    from memiml_core.dialogue.decoding.engine import Engine
+    from memiml_core.dialogue.model.fast_model import TYPICAL_PROMPT, freeze_language_model
+    from memiml_core.dialogue.model.language_model import LanguageModel, Pass
     from memiml_core.types import steps
     from memiml_core.types.examples import Message
     from memiml_core.types.predictions import Options
 
     learner: Any = load_bundle(source)
-    config, options = learner.network.config.language_model, Options(max_tokens=64)
+    config, options = learner.network.config.language_model, Options(max_tokens=64, beams=1)
     stock = LanguageModel(config, load_language_model(config))
     add_lora(stock.backbone, 0)
-    freeze_language_model(stock, stock.tokenizer.tokens("Hello there"), learner.device, "auto")
+    ids = stock.tokenizer.encode(TYPICAL_PROMPT)
+    freeze_language_model(stock, Pass(ids, range(len(ids))), learner.device, "auto")
+    engine = Engine(stock, stock)
 
     def reply(state: Any, texts: list[str]) -> steps.Steps[str]:
         context = [Message(**message) for message in messages_of(texts)]
-        model = ConditionedModel(stock, stock, (yield from learner.prepare(state, context)).model.prompt)
-        prefill = yield from model.prefill(options.max_tokens)
-        return str((yield from learner.write(model, prefill, learner.guard(state, context), options))[0][0].text)
+        model = ConditionedModel(engine, (yield from learner.prepare(state, context)).model.prompt)
+        return str((yield from learner.write(model, learner.guard(state, context), options)).replies[0].text)
 
     for voice in voices():
         state = learner.adapt(voice["examples"])

@@ -1,5 +1,6 @@
 """Swaps a backbone's layers for frozen ones: LoRA merged, layers of one input fused, weights prepacked."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,7 +32,34 @@ def half(weight: Tensor, bias: Tensor | None) -> Product:
         product = torch.ops.quantized.linear_dynamic_fp16.default
         return lambda inputs: product(inputs, prepacked)
     weight, bias = weight.half(), None if bias is None else bias.half()
-    return lambda inputs: linear(inputs.half(), weight, bias).float()
+    return lambda inputs: linear(inputs.half(), weight, bias).to(inputs.dtype)
+
+
+def int8(typical_inputs: Tensor) -> LinearFactory:
+    """8-bit weights and inputs, for a CPU. Each row has a scale of its own, so its batch does not change its result.
+
+    A few channels are far larger than the rest. As in SmoothQuant, part of their size moves into the weights.
+    """
+    sizes = typical_inputs.double().square().mean(0).sqrt()
+    smoothing = sizes.clamp(min=max(sizes.median().item(), 1e-3)).sqrt().bfloat16().float()
+
+    def make_layer(weight: Tensor, bias: Tensor | None) -> Product:
+        weight = weight.float() * smoothing
+        scales = weight.abs().amax(1).clamp(min=1e-12).double() / 127
+        with warnings.catch_warnings(action="ignore"):  # torch means to move its quantised tensors to torchao.
+            rounded = torch.quantize_per_channel(weight, scales, scales.new_zeros(len(scales)).long(), 0, torch.qint8)
+        prepacked = torch.ops.quantized.linear_prepack(rounded, None)
+        multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+
+        def product(inputs: Tensor) -> Tensor:
+            inputs = inputs / smoothing
+            peaks = inputs.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
+            outputs: Tensor = multiply(inputs.div_(peaks), 1 / 127, 128, prepacked).mul_(peaks)
+            return outputs if bias is None else outputs.add_(bias)
+
+        return product
+
+    return make_layer
 
 
 class _FusedLayers:

@@ -28,7 +28,7 @@ def first_that_agrees(
 ) -> str:
     """Freezes `layers` in half precision if `probe()` then gives `expected`, or else in fp32. Returns which."""
     factories: dict[str, LinearFactory] = {"half": half, "fp32": full}
-    if precision == "fp32" or (device.type == "cpu" and "fbgemm" not in torch.backends.quantized.supported_engines):
+    if precision == "fp32" or (device.type == "cpu" and not has_packed_products()):
         del factories["half"]
     for name, factory in factories.items():
         layers.freeze(lambda _, factory=factory: factory, device)  # type: ignore[misc]
@@ -36,6 +36,11 @@ def first_that_agrees(
         if agrees_with(probe(), expected, name):
             return name
     raise BackboneError(f"On {device} the model does not give the answers that it gives on the CPU. Use --device cpu.")
+
+
+def has_packed_products() -> bool:
+    """Whether torch has its CPU kernels for weights of 8 and 16 bits, which are for x86 alone."""
+    return "fbgemm" in torch.backends.quantized.supported_engines
 
 
 def agrees_with(found: Tensor, expected: Tensor, form: str) -> bool:

@@ -13,8 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from memiml_core.backbones.caches import Cache
+from memiml_core.backbones.ragged import Ragged
+
 ATTENTION_NAME = "memiml_packed"
 _BLOCK = 128
+_FEW_TOKENS = 16
 
 
 class Branch(NamedTuple):
@@ -31,10 +35,10 @@ class Span:
 
     length: int
     start: int = 0
-    cache: Tensor | None = None
-    """[layers, 2, key-value heads, capacity, head size]"""
+    cache: Cache | None = None
     branches: tuple[Branch, ...] = ()
     """The span ends with these, one after another. What precedes them all is the trunk."""
+    lane: int = 0
 
     def positions(self) -> list[int]:
         trunk = self.start + self.length - sum(branch.length for branch in self.branches)
@@ -65,18 +69,24 @@ def packed(spans: Sequence[Span], device: torch.device) -> dict[str, Any]:
     return {"position_ids": torch.tensor([ids], device=device), "layout": _Runs(spans)}
 
 
+def attention_order(cache: Cache, length: int) -> tuple[int, bool, int]:
+    """Cached spans that are sorted by this take the fewest attention calls.
+
+    One call pads all its spans to the longest, so prompts and steps of replies are kept apart.
+    """
+    return id(cache.block), length > _FEW_TOKENS, cache.row
+
+
 class _Runs:
-    """Neighbouring spans that can be attended to in one way."""
+    """Neighbouring spans that one attention call serves."""
 
     def __init__(self, spans: Sequence[Span]) -> None:
-        self._runs: list[Layout] = []
-        self._sizes = []
-        for (length, cached, branches), group in groupby(spans, lambda s: (s.length, s.cache is not None, s.branches)):
-            run = list(group)
-            parts = [run] if length == 1 or not cached else [[span] for span in run]
-            for part in parts:
-                self._runs.append((_Steps if length == 1 else _Continued)(part) if cached else _Whole(length, branches))
-                self._sizes.append(length * len(part))
+        def kind(span: Span) -> object:
+            return attention_order(span.cache, span.length)[:2] if span.cache else [span.length, span.branches]
+
+        runs = [list(run) for _, run in groupby(spans, kind)]
+        self._runs: list[Layout] = [_Cached(r) if r[0].cache else _Whole(r[0].length, r[0].branches) for r in runs]
+        self._sizes = [sum(span.length for span in run) for run in runs]
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         if len(self._runs) == 1:
@@ -104,45 +114,51 @@ class _Whole:
         return _attend(q, k, v, mask, bool(module.is_causal) and mask is None, scale).transpose(1, 2).flatten(0, 1)
 
 
-class _Continued:
-    """Several more tokens of one cached sequence."""
+class _Cached:
+    """More tokens of sequences whose caches lie in one block. What all layers need is worked out once."""
 
     def __init__(self, spans: Sequence[Span]) -> None:
-        (span,) = spans
-        assert span.cache is not None
-        self._start, self._cache = span.start, span.cache[:, :, None, :, : span.start + span.length]
-        visible = torch.ones(span.length, span.start + span.length, dtype=torch.bool, device=span.cache.device)
-        self._mask = visible.tril(span.start) if span.start else None
+        tokens = [
+            (s.cache, slot) for s in spans if s.cache for slot in s.cache.slots(s.start, s.start + s.length, s.lane)
+        ]
+        self._block = block = tokens[0][0].block
+        numbers = [(cache.row * block.capacity + slot, slot, cache.shared, cache.lanes) for cache, slot in tokens]
+        self._places, *columns = torch.tensor(list(zip(*numbers, strict=True)), device=block.store.device)
+        rows, sizes = zip(*((row, len(list(run))) for row, run in groupby(c.row for c, _ in tokens)), strict=True)
+        seen = block.store[:, :, : 1 + max(slot for _, slot in tokens)].transpose(2, 3)
+        self._rows = None
+        # Rows that lie close together are read in place, with any idle ones between them. Others are copied.
+        if list(rows) == sorted(set(rows)) and rows[-1] - rows[0] < 2 * len(rows):
+            seen, size_of = seen[:, rows[0] : rows[-1] + 1], dict(zip(rows, sizes, strict=True))
+            sizes = tuple(size_of.get(row, 0) for row in range(rows[0], rows[-1] + 1))
+        else:
+            self._rows = torch.tensor(rows, device=seen.device)
+        self._seen, self._queries = seen.unbind(), Ragged(sizes, seen.device)
+        slot, shared, lanes = (self._queries.padded(column)[:, None, :, None] for column in columns)
+        others = torch.arange(seen.shape[3], device=seen.device)
+        self._is_hidden = (others > slot) | ((others >= shared) & ((slot - others) % lanes != 0))
+        self._mask: Tensor | None = None
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        k, v = self._cache[module.layer_idx]
-        k[0, :, self._start :], v[0, :, self._start :] = key.transpose(0, 1), value.transpose(0, 1)
-        return _attend(query.transpose(0, 1)[None], k, v, self._mask, not self._start, scale)[0].transpose(0, 1)
-
-
-class _Steps:
-    """One more token of each of several cached sequences. Decoding spends its time here, so views are made once."""
-
-    def __init__(self, spans: Sequence[Span]) -> None:
-        caches = [(span.cache.flatten(0, 1), span.start) for span in spans if span.cache is not None]
-        self._seen = [cache[:, None, :, : start + 1].unbind() for cache, start in caches]
-        self._new = [cache[:, :, start].unbind() for cache, start in caches]
-
-    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        k, v = 2 * module.layer_idx, 2 * module.layer_idx + 1
-        torch._foreach_copy_([slots[part] for part in (k, v) for slots in self._new], key.unbind() + value.unbind())
-        # The heads that share a key-value head pass for several queries of it.
-        queries = query.reshape(len(key), 1, key.shape[1], -1, key.shape[2]).unbind()
-        pairs = zip(queries, self._seen, strict=True)
-        outputs = [scaled_dot_product_attention(q, cache[k], cache[v], scale=scale) for q, cache in pairs]
-        return torch.cat(outputs).reshape(query.shape)
+        dtype, first = self._block.store.dtype, 2 * module.layer_idx
+        for part, states in enumerate((key, value), start=first):
+            self._block.parts[part].index_copy_(0, self._places, states.detach().to(dtype))
+        k, v = (seen if self._rows is None else seen[self._rows] for seen in self._seen[first : first + 2])
+        # The heads that share a key-value head pass for more queries of it.
+        sharing = query.shape[1] // key.shape[1]
+        q = self._queries.padded(query.to(dtype)).unflatten(2, (-1, sharing)).transpose(1, 2).flatten(2, 3)
+        if self._mask is None:
+            is_hidden = self._is_hidden.repeat_interleave(sharing, dim=2)
+            self._mask = q.new_zeros(is_hidden.shape).masked_fill_(is_hidden, -torch.inf)
+        outputs = scaled_dot_product_attention(q, k, v, self._mask, scale=scale)
+        return self._queries.packed(outputs.unflatten(2, (-1, sharing)).transpose(1, 2)).flatten(1, 2)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float) -> Tensor:
     if not (q.is_cpu and torch.is_autocast_enabled("cpu")):
         return scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=True)
     # Training on a CPU, where the fused kernel takes three times as long as plain products.
-    length, earlier = q.shape[2], k.shape[2] - q.shape[2]
+    length = q.shape[2]
     dtype = torch.bfloat16 if length >= 64 else torch.float32  # Small bfloat16 products are slow too.
     with torch.autocast("cpu", enabled=False):
         q, k, v = (q * scale).to(dtype), k.to(dtype), v.to(dtype)
@@ -151,7 +167,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, 
         hidden = ~(torch.ones(length, length, dtype=torch.bool).tril() if mask is None else mask)
         bias = q.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)
         # No query sees a later key, so a block of them needs only the keys up to its end.
-        blocks = [(slice(start, start + _BLOCK), slice(earlier + start + _BLOCK)) for start in range(0, length, _BLOCK)]
+        blocks = [(slice(start, start + _BLOCK), slice(start + _BLOCK)) for start in range(0, length, _BLOCK)]
         parts = [_plain_attention(q[:, :, i], k[:, :, j], v[:, :, j], bias[i, j]) for i, j in blocks]
         return torch.cat(parts, dim=2)
 

@@ -1,5 +1,6 @@
 """What both generators offer: replies, suggestions, the ranking of replies written elsewhere, and search."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,13 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from memiml_core.dialogue.decoding.conditioned import ConditionedModel, Prefill, Vocabulary
+from memiml_core.dialogue.decoding.conditioned import ConditionedModel
 from memiml_core.dialogue.decoding.decoder import Decoder, OnText, Reply, ignore_text
+from memiml_core.dialogue.decoding.engine import Engine
 from memiml_core.dialogue.decoding.guard import Guard
 from memiml_core.dialogue.decoding.suggestions import diverse, pool_size
 from memiml_core.dialogue.model.confidence import Confidence, signs_of
 from memiml_core.dialogue.model.critic import summary_of
-from memiml_core.dialogue.model.language_model import LanguageModel
 from memiml_core.dialogue.prompt.exchanges import SEARCHED_LENGTH, SEARCHED_LINES, cue_of, shortened
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.memory import Neighbours
@@ -24,9 +25,11 @@ from memiml_core.types.examples import Message
 from memiml_core.types.predictions import Candidate, Evidence, Options, ReplyPrediction, Search
 from memiml_core.types.steps import Steps, gather, run
 
-_SEQUENCES_AT_ONCE = 8
-_BATCH_COST = 3072
-_USUAL_TOKENS = 512
+_QUERIES_AT_ONCE, _BATCH_COST = 8, 1536
+_PROMPT_TOKENS = 384
+_RIVALS = 4
+"""How many replies are written, to send the surest."""
+_WORD = re.compile(r"\s*\S+")
 _ABSTAIN_BELOW = 0.4
 _CUT_SHORT = 0.1
 """Scales the confidence of a reply that did not end: it can seldom be sent as it is."""
@@ -44,34 +47,42 @@ class Prepared(NamedTuple):
     """The slots that the prompt quotes."""
 
 
+class Written(NamedTuple):
+    replies: list[Reply]
+    is_pool: bool = False
+    """Whether they are still to be chosen from. If not, the best comes first."""
+    was_streamed: bool = False
+
+
 class Completion(NamedTuple):
     replies: list[Reply]
     prompt_tokens: int
     prediction: ReplyPrediction
 
 
-def sequences_for(options: Options) -> int:
-    """How many attention caches one query holds at a time."""
+def replies_for(options: Options) -> int:
+    """How many replies one query may write at a time."""
     if options.beams > 1:
         return max(options.beams, options.n)
     return options.n if options.temperature else pool_size(options.n)
 
 
 def queries_at_once(options: Options) -> int:
-    return max(1, _SEQUENCES_AT_ONCE // sequences_for(options))
+    return max(1, _QUERIES_AT_ONCE // replies_for(options))
 
 
 class DialogueLearner(Learner[ReplyPrediction]):
     kinds = ("dialogue",)
-    default_beams = 1
+    default_beams: int | None = None
+    """For a request that neither samples nor gives `beams`. With None, it gets the surest of a few replies."""
 
-    def __init__(
-        self, name: str, fingerprint: str, keys: KeyNetwork, model: LanguageModel, confidence: Confidence
-    ) -> None:
+    def __init__(self, name: str, fingerprint: str, keys: KeyNetwork, engine: Engine, confidence: Confidence) -> None:
         super().__init__(name, fingerprint, keys)
-        self.model, self._confidence, self._vocabulary = model, confidence, Vocabulary(model)
-        self.cache_bytes = model.new_cache(1).nbytes * _USUAL_TOKENS
-        """About how much memory one reply takes while it is written."""
+        self.engine, self.model, self._confidence = engine, engine.model, confidence
+
+    def cache_bytes(self, options: Options) -> int:
+        """About how much memory a query may take while its replies are written."""
+        return self.model.pool.slot_bytes * (_PROMPT_TOKENS + replies_for(options) * options.max_tokens)
 
     @abstractmethod
     def prepare(self, state: TaskState, context: Sequence[Message], notes: Sequence[str] = ()) -> Steps[Prepared]:
@@ -103,27 +114,26 @@ class DialogueLearner(Learner[ReplyPrediction]):
     ) -> Steps[Completion]:
         """Replies to one query."""
         context = [Message(role="user", content=query)] if isinstance(query, str) else query
-        prepared, candidates, streamed = (yield from self.prepare(state, context, notes)), None, 0
+        prepared, candidates = (yield from self.prepare(state, context, notes)), None
         if options.candidates:
             replies, candidates = yield from self._rank(state, prepared.model, options.candidates)
+            written = Written(replies)
         else:
-            guard = self.guard(state, context, notes)
-            prefill = yield from prepared.model.prefill(options.max_tokens)
-            replies, streamed = yield from self.write(prepared.model, prefill, guard, options, on_text)
-        signs, keys = yield from self.signs(state, prepared, context, replies)
+            written = yield from self.write(prepared.model, self.guard(state, context, notes), options, on_text)
+        signs, keys = yield from self.signs(state, prepared, context, written.replies)
         confidences = self._confidence(torch.tensor(signs)).sigmoid().cpu()
-        confidences *= torch.tensor([1.0 if reply.finished else _CUT_SHORT for reply in replies])
-        is_pool = not (options.candidates or options.temperature or self._beams(options) > 1)
-        order = diverse(confidences, keys.cpu(), options.n) if is_pool else list(range(len(replies)))[: options.n]
-        replies = [replies[row] for row in order]
-        for number in range(streamed, len(replies)):
-            on_text(number, replies[number].text)
+        confidences *= torch.tensor([1.0 if reply.finished else _CUT_SHORT for reply in written.replies])
+        order = diverse(confidences, keys.cpu(), options.n) if written.is_pool else list(range(len(signs)))[: options.n]
+        replies = [written.replies[row] for row in order]
+        for number, reply in enumerate(() if written.was_streamed else replies):
+            for piece in _WORD.findall(reply.text) if options.n == 1 else [reply.text]:
+                on_text(number, piece)
         read = (
             evidence(state, state.memory, prepared.read)[0]
             if options.evidence and state.memory and prepared.read
             else []
         )
-        confidence = confidences[0].item()
+        confidence = confidences[order[0]].item()
         prediction = ReplyPrediction(
             reply=replies[0].text,
             replies=[reply.text for reply in replies] if options.n > 1 else None,
@@ -147,7 +157,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
     def score(self, model: ConditionedModel, texts: Sequence[str]) -> Steps[list[Reply]]:
         """Given replies, with the log-probabilities that the model gives their tokens."""
         tokens = [self.model.tokenizer.tokens(text) for text in texts]
-        prefill, replies = (yield from model.prefill(max(map(len, tokens)))), []
+        prefill, replies = (yield from model.prefill()), []
         for text, ids in zip(texts, tokens, strict=True):
             log_probabilities, states = yield from model.score(prefill, ids)
             replies.append(Reply(text, tuple(log_probabilities), True, summary_of(states)))
@@ -169,23 +179,22 @@ class DialogueLearner(Learner[ReplyPrediction]):
         rows = zip(replies, (keys @ prepared.key).tolist(), self.merits(replies), strict=True)
         return [[*signs_of(r.log_probabilities, r.text, cue, quoted, nearest, fit), m] for r, fit, m in rows], keys
 
-    def decoder(self, model: ConditionedModel, guard: Guard, options: Options) -> Decoder:
-        return Decoder(model, self._vocabulary, guard, options)
-
     def write(
-        self, model: ConditionedModel, prefill: Prefill, guard: Guard, options: Options, on_text: OnText = ignore_text
-    ) -> Steps[tuple[list[Reply], int]]:
-        """Replies to choose from, and how many of the first were streamed."""
-        options = options.model_copy(update={"beams": self._beams(options)})
-        decoder, count = self.decoder(model, guard, options), sequences_for(options)
+        self, model: ConditionedModel, guard: Guard, options: Options, on_text: OnText = ignore_text
+    ) -> Steps[Written]:
+        is_open = "beams" not in options.model_fields_set and not options.temperature
+        if is_open and self.default_beams:
+            options, is_open = options.model_copy(update={"beams": self.default_beams}), False
+        decoder, count = Decoder(model, guard, options), replies_for(options)
+        prefill = yield from decoder.prefill()
         if options.beams > 1:
-            return (yield from decoder.search(prefill)), 0
-        if count > options.n:  # A pool to choose from: no text is final until all are written.
-            return (yield from decoder.write(prefill, count, spare=(count - options.n) // 2)), 0
-        return (yield from decoder.write(prefill, count, on_text)), count
-
-    def _beams(self, options: Options) -> int:
-        return options.beams if "beams" in options.model_fields_set or options.temperature else self.default_beams
+            return Written((yield from decoder.search(prefill)))
+        if count > options.n:
+            return Written((yield from decoder.write(prefill, count, spare=(count - options.n) // 2)), is_pool=True)
+        if is_open:
+            replies, was_streamed = yield from decoder.race(prefill, _RIVALS, on_text)
+            return Written(replies, not was_streamed, was_streamed)
+        return Written((yield from decoder.write(prefill, count, on_text)), was_streamed=True)
 
     def _rank(
         self, state: TaskState, model: ConditionedModel, texts: Sequence[str]

@@ -1,7 +1,6 @@
 """Learns a voice from its dialogues and facts: the exchanges to quote, the token memory, and θ′."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,11 +10,11 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
 from memiml_core.dialogue.decoding.decoder import Reply
+from memiml_core.dialogue.decoding.engine import Engine
 from memiml_core.dialogue.decoding.guard import standing_in
 from memiml_core.dialogue.learner import DialogueLearner, Prepared
-from memiml_core.dialogue.model.language_model import Output, UserWeights
-from memiml_core.dialogue.model.network import Columns, VoiceNetwork, entropies_of
-from memiml_core.dialogue.model.token_memory import Positions, history_of
+from memiml_core.dialogue.model.language_model import Voice
+from memiml_core.dialogue.model.network import Columns, VoiceNetwork
 from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, last_turn, passing_exchanges, without_repeats
 from memiml_core.dialogue.prompt.layout import PromptBuilder, Quote, Transcript
 from memiml_core.dialogue.prompt.privacy import private_words
@@ -44,7 +43,8 @@ class Retrieved(NamedTuple):
 
 class VoiceLearner(DialogueLearner):
     def __init__(self, network: VoiceNetwork, fingerprint: str) -> None:
-        super().__init__(network.config.name, fingerprint, network.keys, network.theta.model, network.theta.confidence)
+        engine = Engine(network.theta.model, network.infer, network.next_tokens, network.config.plausibility)
+        super().__init__(network.config.name, fingerprint, network.keys, engine, network.theta.confidence)
         self.network = network
         self.builder = PromptBuilder(self.model.tokenizer, network.config.context_tokens)
 
@@ -130,11 +130,8 @@ class VoiceLearner(DialogueLearner):
             torch.tensor([[row for _, row in found]]), torch.tensor([[distance for distance, _ in found]])
         )
         prompt = self.builder.prompt(quotes, context)
-        if "rows" not in state.weights:
-            return Prepared(ConditionedModel(self.model, self.network.infer, prompt), key, read)
-        personalise = partial(self._personalise, state.weights, state.weights["exchange_keys"] @ key)
-        model = ConditionedModel(self.model, self.network.infer, prompt, personalise, plausibility=config.plausibility)
-        return Prepared(model, key, read)
+        voice = Voice(state.weights, state.weights["exchange_keys"] @ key) if "rows" in state.weights else None
+        return Prepared(ConditionedModel(self.engine, prompt, voice), key, read)
 
     def merits(self, replies: Sequence[Reply]) -> list[float]:
         merits: list[float] = self.network.theta.critic(torch.stack([reply.summary for reply in replies])).tolist()
@@ -176,12 +173,3 @@ class VoiceLearner(DialogueLearner):
         for window in windows:
             parts.append(self.network.project((yield from self.network.observe(window))))
         return {_PREFIX + name: c.half() if c.is_floating_point() else c for name, c in joined(parts).items()}
-
-    def _personalise(
-        self, user: UserWeights, cosines: Tensor, output: Output, replies: Sequence[Sequence[int]]
-    ) -> Tensor:
-        base = output.logits.log_softmax(1)
-        histories = torch.tensor([history_of(reply) for reply in replies], device=base.device)
-        at = Positions(output.hidden, histories, entropies_of(base), cosines.expand(len(base), -1))
-        known, shift = self.network.personalise(user, at, base[:, user["vocabulary"]])
-        return (base + shift).index_copy(1, user["vocabulary"], known)

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from memiml_app.http.errors import INTERNAL_FAULT, error_body
 from memiml_app.service.scheduler import Scheduler
 from memiml_app.service.states import Adapted
-from memiml_core.dialogue.learner import Completion, DialogueLearner, queries_at_once, sequences_for
+from memiml_core.dialogue.learner import Completion, DialogueLearner, queries_at_once
 from memiml_core.runtime.learner import Query
 from memiml_core.types.errors import TaskConflictError
 from memiml_core.types.predictions import Options
@@ -27,8 +27,8 @@ def generator_of(task: Adapted) -> DialogueLearner:
 
 
 def reply_load(task: Adapted, queries: int, options: Options) -> int:
-    places = max(_FEWEST_PLACES, generator_of(task).cache_bytes // _BYTES_PER_PLACE)
-    return places * min(queries, queries_at_once(options)) * sequences_for(options)
+    places = max(_FEWEST_PLACES, generator_of(task).cache_bytes(options) // _BYTES_PER_PLACE)
+    return places * min(queries, queries_at_once(options))
 
 
 class ReplyJob:

@@ -1,30 +1,24 @@
 """A language model as it stands for one reply: after one prompt, in one voice."""
 
-import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from memiml_core.dialogue.model.language_model import Infer, LanguageModel, Output, Pass, UserWeights
-from memiml_core.types.steps import Steps
+from memiml_core.backbones.caches import Cache
+from memiml_core.dialogue.decoding.engine import Engine, Next, Request, Result
+from memiml_core.dialogue.decoding.sampler import GREEDY, Sampling
+from memiml_core.dialogue.model.language_model import Pass, UserWeights, Voice
+from memiml_core.types.steps import Steps, call
 
-Personalise = Callable[[Output, Sequence[Sequence[int]]], Tensor]
-"""From the model's outputs, and the reply so far at each, to the next token's log-probabilities."""
+SamplingAt = Callable[[int, int], Sampling]
+"""How to choose a lane's token at a position of its reply."""
 
-_MOST_MARKED_DOWN = 3.0
-"""In nats, so that a memory which the gate is sure of can still supply what θ does not know, such as a link."""
-
-
-class Next(NamedTuple):
-    """What the model makes of a reply so far."""
-
-    scores: Tensor
-    """The next token's log-probabilities, as a writer should weigh them: see `ConditionedModel.plausibility`."""
-    hidden: Tensor
+_USUAL_REPLIES = 96
+"""Slots that a new cache has for replies."""
 
 
 class Prefill(NamedTuple):
@@ -32,67 +26,59 @@ class Prefill(NamedTuple):
 
     log_probabilities: Tensor
     first: Next
-    cache: Tensor
+    cache: Cache
 
 
 @dataclass(frozen=True)
 class ConditionedModel:
-    model: LanguageModel
-    infer: Infer
+    engine: Engine
     prompt: list[int]
-    personalise: Personalise = lambda output, replies: output.logits.log_softmax(1)
+    voice: Voice | None = None
     value: Tensor | None = None
     """The paper's V̂, [1, value size]"""
     user: UserWeights = field(default_factory=dict)
-    plausibility: float = 0
-    """In writing, a token that θ finds less likely than this share of its best one is marked down.
+    """The paper's θ′."""
 
-    A memory puts all its weight on one past reply while θ spreads its own over many good ones. So the likeliest token
-    is often the memory's even where the gate hardly trusts it, and the reply would go on to repeat the wrong line.
-    """
+    def prefill(self, sampling: Sampling = GREEDY) -> Steps[Prefill]:
+        """Reads the prompt. `sampling` orders the choices of a first token."""
+        model = self.engine.model
+        cache = model.new_cache(len(self.prompt) + _USUAL_REPLIES)
+        for chunk in model.chunks(self._pass(self.prompt, [len(self.prompt) - 1], 0, cache)):
+            result = yield from self._run([chunk], [()] * len(chunk.outputs), [sampling] * len(chunk.outputs))
+        return Prefill(result.log_probabilities[0].clone(), result.nexts[0], cache)
 
-    def prefill(self, spare: int) -> Steps[Prefill]:
-        """Reads the prompt, leaving room for replies of `spare` tokens."""
-        cache = self.model.new_cache(len(self.prompt) + spare)
-        output = yield from self.model.read(self.infer, self._pass(self.prompt, [len(self.prompt) - 1], 0, cache))
-        log_probabilities = self.personalise(output, [()])
-        return Prefill(log_probabilities[0], self._for_writing(output, log_probabilities)[0], cache)
+    def step(
+        self, cache: Cache, replies: Mapping[int, tuple[Sequence[int], Sequence[int]]], sampling_at: SamplingAt
+    ) -> Steps[list[list[Next]]]:
+        """Given each lane's reply so far and a guess at its next tokens: what follows the reply, and each guess.
 
-    def step(self, replies: Sequence[Sequence[int]], caches: Sequence[Tensor]) -> Steps[list[Next]]:
-        """One more step of each reply. Its cache holds all its tokens but the last."""
-        passes = [
-            self._pass(reply[-1:], [0], len(self.prompt) + len(reply) - 1, cache)
-            for reply, cache in zip(replies, caches, strict=True)
-        ]
-        outputs = yield from self.model.run(self.infer, passes)
-        output = Output(*(torch.cat(column) for column in zip(*outputs, strict=True)))
-        return self._for_writing(output, self.personalise(output, replies))
+        The cache holds all of a reply's tokens but the last.
+        """
+        passes, so_far, samplings = [], list[Sequence[int]](), []
+        for lane, (reply, guess) in replies.items():
+            ids, whole = [reply[-1], *guess], [*reply, *guess]
+            passes.append(self._pass(ids, range(len(ids)), len(self.prompt) + len(reply) - 1, cache, lane))
+            lengths = range(len(reply), len(whole) + 1)
+            so_far += [whole[:length] for length in lengths]
+            samplings += [sampling_at(lane, length) for length in lengths]
+        nexts = iter((yield from self._run(passes, so_far, samplings)).nexts)
+        return [list(islice(nexts, len(inputs.ids))) for inputs in passes]
 
     def score(self, prefill: Prefill, reply: Sequence[int]) -> Steps[tuple[list[float], Tensor]]:
         """The log-probability of each of a given reply's tokens and of its end, and the states before them."""
-        inputs = self._pass(reply, range(len(reply)), len(self.prompt), prefill.cache)
-        output = yield from self.model.read(self.infer, inputs)
-        later = self.personalise(output, [reply[: count + 1] for count in range(len(reply))])
-        targets = [*reply[1:], self.model.tokenizer.end_of_turn]
-        log_probabilities = [prefill.log_probabilities[reply[0]].item(), *later[range(len(targets)), targets].tolist()]
-        return log_probabilities, torch.cat([prefill.first.hidden[None], output.hidden])
+        model, targets = self.engine.model, [*reply, self.engine.model.tokenizer.end_of_turn]
+        log_probabilities, states = [prefill.log_probabilities[reply[0]].item()], [prefill.first.hidden]
+        prefill.cache.branch(len(self.prompt), 1)
+        for chunk in model.chunks(self._pass(reply, range(len(reply)), len(self.prompt), prefill.cache)):
+            lengths = range(len(states), len(states) + len(chunk.ids))
+            result = yield from self._run([chunk], [reply[:n] for n in lengths], [GREEDY] * len(lengths))
+            log_probabilities += result.log_probabilities[range(len(lengths)), [targets[n] for n in lengths]].tolist()
+            states += [following.hidden for following in result.nexts]
+        return log_probabilities, torch.stack(states)
 
-    def _for_writing(self, output: Output, scores: Tensor) -> list[Next]:
-        if self.plausibility:
-            shortfall = output.logits.amax(1, keepdim=True) + math.log(self.plausibility) - output.logits
-            scores = scores - (2 * shortfall).clamp(0, _MOST_MARKED_DOWN)
-        return list(map(Next, scores, output.hidden))
+    def _run(self, passes: list[Pass], replies: Sequence[Sequence[int]], samplings: list[Sampling]) -> Steps[Result]:
+        request = Request(passes, self.voice, replies, samplings)
+        return (yield from call(self.engine.step, [request], self.engine.model.cost_of(passes)))[0]
 
-    def _pass(self, ids: Sequence[int], outputs: Sequence[int], start: int, cache: Tensor) -> Pass:
-        return Pass(ids, outputs, self.value, start, cache, self.user)
-
-
-class Vocabulary:
-    """What each token writes, worked out once for a model."""
-
-    def __init__(self, model: LanguageModel) -> None:
-        self.texts = model.tokenizer.vocabulary(model.backbone.config.vocab_size)
-        # A reply is one line with single spaces. Special tokens decode to nothing.
-        malformed = re.compile(r"\A\Z|[\x00-\x1f]|  ").search
-        self.unusable = torch.tensor([bool(malformed(text)) for text in self.texts], device=model.device)
-        self.unusable[model.tokenizer.end_of_turn] = False
+    def _pass(self, ids: Sequence[int], outputs: Sequence[int], start: int, cache: Cache, lane: int = 0) -> Pass:
+        return Pass(ids, outputs, self.value, start, cache, self.user, lane=lane)

@@ -5,14 +5,15 @@ from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, embedding, normalize
+from torch.nn.functional import cross_entropy, embedding, normalize, pad
 
 from memiml_core.backbones.loading import load_language_model_as_stored
 from memiml_core.backbones.lora import add_lora
+from memiml_core.backbones.ragged import Ragged, stacked
 from memiml_core.dialogue.model.confidence import Confidence
 from memiml_core.dialogue.model.critic import Critic
 from memiml_core.dialogue.model.head import AdaptiveHead, TokenCounts
-from memiml_core.dialogue.model.language_model import LanguageModel, Output, Pass, UserWeights
+from memiml_core.dialogue.model.language_model import LanguageModel, Output, Pass, UserWeights, Voice
 from memiml_core.dialogue.model.tagger import DetailTagger
 from memiml_core.dialogue.model.token_memory import Positions, TokenPredictor, TokenReader, TokenSlots, history_of
 from memiml_core.dialogue.prompt.layout import Transcript
@@ -108,19 +109,34 @@ class VoiceNetwork(nn.Module):
         rows = yield from self.theta.head.adapt(loss, counts, second_order)
         return {"vocabulary": vocabulary, "rows": rows} | {f"slots.{name}": c for name, c in slots._asdict().items()}
 
-    def personalise(self, user: UserWeights, at: Positions, known: Tensor) -> tuple[Tensor, Tensor]:
-        """From θ's log-probabilities of the task's `vocabulary`, [T, U], to the voice's (lines 10 to 14).
+    def personalise(self, users: Sequence[UserWeights], at: Positions, known: Tensor) -> tuple[Tensor, Tensor]:
+        """From θ's log-probabilities of each task's `vocabulary`, [T, U], to its voice's (lines 10 to 14).
 
         Also returns what to add to the log-probability of every other token, [T, 1].
         """
-        logits = known + self.theta.head.features(at.hidden) @ user["rows"].T
+        rows, _ = stacked([user["rows"] for user in users])
+        logits = known + at.voices.packed(at.voices.padded(self.theta.head.features(at.hidden)) @ rows.mT)
         others = (1 - known.exp().sum(1, keepdim=True)).clamp(min=1e-6).log()
         total = torch.logaddexp(logits.logsumexp(1, keepdim=True), others)
         if self.config.token_memory.reader == "none":
             return logits - total, -total
-        slots = TokenSlots(*(user[f"slots.{name}"] for name in TokenSlots._fields))
-        mixed, log_beta = self.theta.reader(self.omega, slots, at, logits - total)
+        columns, sizes = zip(*(stacked([u[f"slots.{n}"] for u in users]) for n in TokenSlots._fields), strict=True)
+        mixed, log_beta = self.theta.reader(self.omega, TokenSlots(*columns), sizes[0], at, logits - total)
         return mixed, log_beta - total
+
+    def next_tokens(
+        self, voices: Sequence[Voice], replies: Sequence[Sequence[Sequence[int]]], hidden: Tensor, base: Tensor
+    ) -> Tensor:
+        """`personalise` for the whole vocabulary. `replies` has, for each voice, its reply so far at each position."""
+        users, sizes = [voice.user for voice in voices], Ragged(list(map(len, replies)), base.device)
+        histories = torch.tensor([history_of(reply) for rows in replies for reply in rows], device=base.device)
+        cosines = stacked([voice.cosines for voice in voices], -1)[0][sizes.groups]
+        at = Positions(hidden, histories, entropies_of(base), cosines, sizes)
+        # Padding stands for one more token, which has no chance.
+        tokens = stacked([user["vocabulary"] for user in users], base.shape[1])[0][sizes.groups]
+        base = pad(base, (0, 1), value=-1e4)
+        known, shift = self.personalise(users, at, base.gather(1, tokens))
+        return (base + shift).scatter_(1, tokens, known)[:, :-1]
 
 
 def histories_of(transcript: Transcript) -> Tensor:

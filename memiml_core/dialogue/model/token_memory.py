@@ -1,7 +1,8 @@
 """Memory imitation at each token: the classifier's method, with the vocabulary as the set of labels.
 
 A slot is a position in one of the voice's lines. Its key is the backbone's state there, projected, and its value is
-the token that came next. Shapes: T positions to predict, S slots, N neighbours, U tokens that the task adapts.
+the token that came next. Shapes: B voices, T positions to predict for them all, S slots, N neighbours, U tokens that
+a voice adapts. Smaller voices are padded to the largest.
 """
 
 from collections.abc import Sequence
@@ -11,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize, pad
 
+from memiml_core.backbones.ragged import Ragged
 from memiml_core.method.imitation import OutputLayer, ValuePredictor
-from memiml_core.method.search import index_of
 from memiml_core.types.config import VoiceConfig
 
 HISTORY = 4
@@ -21,6 +22,8 @@ _TINY = 1e-30
 
 
 class TokenSlots(NamedTuple):
+    """One voice's, or with B before each shape, several voices'."""
+
     keys: Tensor
     """[S, key size]"""
     values: Tensor
@@ -44,6 +47,8 @@ class Positions(NamedTuple):
     """Of θ's next token, [T]"""
     cosines: Tensor
     """Between the message being answered and each exchange that has slots, oldest first, [T, exchanges]"""
+    voices: Ragged
+    """Which positions are whose."""
 
 
 def history_of(reply: Sequence[int]) -> list[int]:
@@ -82,13 +87,15 @@ class TokenReader(nn.Module):
     def keys(self, hidden: Tensor) -> Tensor:
         return normalize(self.projection(hidden))
 
-    def forward(self, omega: TokenPredictor, slots: TokenSlots, at: Positions, base: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, omega: TokenPredictor, slots: TokenSlots, sizes: Ragged, at: Positions, base: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Eq. 5 on θ′'s log-probabilities `base`, [T, U]. Returns the new ones, and log β, [T, 1]."""
-        queries = self.keys(at.hidden)
-        rows = index_of(slots.keys)(queries, min(self.config.neighbours, len(slots.keys)))[1]
-        keys, values = slots.keys[rows], slots.values[rows]
+        queries, voices = self.keys(at.hidden), at.voices.groups[:, None]
+        rows, is_padding = self._nearest(queries, slots.keys, sizes, at.voices)
+        keys, values, histories, log_probabilities, exchanges = (column[voices, rows] for column in slots)
         similarity = (keys * queries[:, None]).sum(2)
-        cosines = at.cosines.gather(1, slots.exchanges[rows])
+        cosines = at.cosines.gather(1, exchanges)
         # Where a later exchange is about as near to the message, the slot's may be out of date.
         later = pad(at.cosines[:, 1:], (0, 1), value=-1).flip(1).cummax(1).values.flip(1)
         expected = base.gather(1, values).clamp(min=-20)
@@ -97,13 +104,14 @@ class TokenReader(nn.Module):
             5 * (similarity - similarity.amax(1, keepdim=True)),
             3 * cosines,
             5 * (cosines - at.cosines.amax(1, keepdim=True)),
-            3 * later.gather(1, slots.exchanges[rows]).clamp(min=0),
+            3 * later.gather(1, exchanges).clamp(min=0),
             expected / 5,
-            slots.log_probabilities[rows].clamp(min=-20) / 5,
+            log_probabilities.clamp(min=-20) / 5,
         ]
-        matches = (slots.histories[rows] == at.histories[:, None]).cumprod(2)
+        matches = (histories == at.histories[:, None]).cumprod(2)
         features = torch.cat([torch.stack(evidence, dim=2), matches], dim=2)
-        weights = (self.log_sharpness.exp() * similarity + 3 * self.relevance(features)[..., 0]).softmax(1)
+        relevance = self.log_sharpness.exp() * similarity + 3 * self.relevance(features)[..., 0]
+        weights = relevance.masked_fill(is_padding, -torch.inf).softmax(1)
 
         # The first neighbour that holds a token stands for it as a label.
         same = values[:, :, None] == values[:, None]
@@ -120,8 +128,17 @@ class TokenReader(nn.Module):
             at.entropies / 3,
             base.amax(1).clamp(min=-20) / 2,
             (predicted * expected.exp()).sum(1).clamp(min=1e-9).log() / 4,
-            similarity.new_full((len(rows),), len(slots.keys)).log() / 3 - 2,
+            sizes.sizes[at.voices.groups].log() / 3 - 2,
         ]
         trust = 2 * self.gate(torch.cat([torch.stack(summary, 1), (features * weights[..., None]).sum(1)], 1)) - 2
         mixed = (base.exp() * (-trust).sigmoid()).scatter_add(1, values, trust.sigmoid() * predicted)
         return mixed.clamp(min=_TINY).log(), logsigmoid(-trust)
+
+    @torch.no_grad()
+    def _nearest(self, queries: Tensor, keys: Tensor, sizes: Ragged, voices: Ragged) -> tuple[Tensor, Tensor]:
+        """Each position's nearest slots, [T, N], and which only repeat the first, where a voice has too few."""
+        cosines = voices.packed(voices.padded(queries) @ keys.mT).double()
+        cosines += 1e-12 * torch.arange(keys.shape[1], device=keys.device)  # Of equal keys, the later is nearer.
+        cosines.masked_fill_(sizes.is_padding[voices.groups], -torch.inf)
+        nearest, rows = cosines.topk(min(self.config.neighbours, keys.shape[1]))
+        return rows.where(nearest.isfinite(), rows[:, :1]), nearest.isinf()

@@ -27,7 +27,7 @@ class CausalModel(MarkedModel):
         inputs = self.embed(ids)
         if voices := [value for p in passes if VOICE in p.ids for value in self._at_voices(p)]:
             inputs = inputs.index_add(0, (ids == VOICE).nonzero()[:, 0], self.soft_token(torch.stack(voices)).float())
-        states = self.states(passes, inputs)
+        states = self.states(passes, inputs).float()
         hidden = layer_norm(states, (self.width,))
         return split_outputs(
             passes, hidden, self.logits(states + self.value_gate(hidden) / 10 * self.value_words(values))

@@ -37,23 +37,26 @@ class EncoderDecoder(MarkedModel):
         super().__init__(config, load_encoder_decoder(config.language_model))
         self._reach = _LONGEST_SOURCE if config.quote_lines else config.context_tokens + 3
 
-    def new_cache(self, capacity: int) -> Tensor:
+    def cache_shape(self) -> tuple[int, Sequence[int]]:
         """Each token's id, then its encoder state. Replies are short, so the decoder reads them anew at each step."""
-        return self.markers.new_empty(capacity, 1 + self.width)
+        return 1, (1 + self.width,)
 
     def logits(self, states: Tensor) -> Tensor:
         return super().logits(states * self.width**-0.5 if self.backbone.config.scale_decoder_outputs else states)
 
     def forward(self, passes: Sequence[Pass]) -> list[Output]:
+        for inputs in passes:
+            inputs.reserve()
         replies = [reply for inputs in passes for reply in self._replies(inputs)]
         states = self._decode(replies) if replies else self.markers.new_zeros(0, self.width)
         return split_outputs(passes, layer_norm(states, (self.width,)), self.logits(states))
 
     def _replies(self, inputs: Pass) -> list[_Reply]:
-        ids, start, cache = list(inputs.ids), inputs.start, inputs.cache
-        if cache is not None:
-            cache[start : start + len(ids), 0] = cache.new_tensor(ids)
-            ids = cache[:start, 0].long().tolist() + ids
+        ids, start, cache = list(inputs.ids), inputs.start, None
+        if inputs.cache:
+            cache, slots = inputs.cache.store[0], inputs.cache.slots(0, start + len(ids), inputs.lane)
+            cache[slots[start:], 0] = cache.new_tensor(ids)
+            ids = cache[slots, 0].long().tolist()
         voices = [position for position, token in enumerate(ids) if token == VOICE]
         outputs = [
             (start + output, value) for output, value in zip(inputs.outputs, self.values_of(inputs), strict=True)

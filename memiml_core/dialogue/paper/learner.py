@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
+from memiml_core.dialogue.decoding.engine import Engine
 from memiml_core.dialogue.decoding.guard import standing_in
 from memiml_core.dialogue.learner import DialogueLearner, Prepared
 from memiml_core.dialogue.model.confidence import Confidence
@@ -25,7 +26,8 @@ _LINES_AT_ONCE = 64
 class PaperLearner(DialogueLearner):
     def __init__(self, network: GeneratorNetwork, fingerprint: str) -> None:
         confidence = Confidence().requires_grad_(False)
-        super().__init__(network.config.name, fingerprint, network.keys, network.theta.model, confidence)
+        engine = Engine(network.theta.model, network.infer)
+        super().__init__(network.config.name, fingerprint, network.keys, engine, confidence)
         self.network, self.default_beams = network, network.config.beams
 
     def encode(self, example: Example) -> Steps[Features]:
@@ -81,7 +83,7 @@ class PaperLearner(DialogueLearner):
 
         quotes, hints = yield from choose_lines(self.network.config, read, notes, context, cosines)
         prompt = self.network.theta.model.prompt_builder.prompt(quotes, context, hints)
-        model = ConditionedModel(self.model, self.network.infer, prompt, value=value, user=state.weights)
+        model = ConditionedModel(self.engine, prompt, value=value, user=state.weights)
         return Prepared(model, key[0], nearest)
 
     def passage(self, line: Exchange) -> Tokens:

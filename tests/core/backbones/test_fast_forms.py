@@ -46,11 +46,11 @@ def test_a_form_that_disagrees_gives_way_to_fp32_and_says_so(dialogue_bundle, mo
         monkeypatch.setitem(freezing._TOLERANCES, form, 0)
     with caplog.at_level(logging.WARNING, "memiml"):
         assert freeze_keys(network.keys, cpu, "auto") == "fp32"
-        assert freeze_language_model(network.theta.model, [5, 6, 7], cpu, "auto") == "fp32"
+        assert freeze_language_model(network.theta.model, Pass([5, 6, 7], range(3)), cpu, "auto") == "fp32"
     assert "The int8 form differs" in caplog.text
     monkeypatch.setitem(freezing._TOLERANCES, "fp32", -1)
     with pytest.raises(BackboneError, match="--device cpu"):
-        freeze_language_model(plain(dialogue_bundle).theta.model, [5, 6, 7], cpu, "auto")
+        freeze_language_model(plain(dialogue_bundle).theta.model, Pass([5, 6, 7], range(3)), cpu, "auto")
 
 
 @given(st.lists(st.tuples(st.integers(2, 20), st.integers(1, 3), st.booleans()), min_size=2, max_size=5))

@@ -60,7 +60,7 @@ def test_graded_replies_in_one_pass_score_as_each_does_alone(memories, data, tmp
     together = score(Run(tmp_path, 0, learner.device, "fp32"), learner.network, memories, speaker, cases)
     for excerpt, scored in zip(episode.excerpts, together, strict=True):
         prompt = memories.preamble(episode)[0] + learner.builder.conversation(excerpt.context)
-        alone = run(learner.score(ConditionedModel(learner.model, learner.network.infer, prompt), list(case.replies)))
+        alone = run(learner.score(ConditionedModel(learner.engine, prompt), list(case.replies)))
         assert scored.log_probabilities.tolist() == pytest.approx([sum(r.log_probabilities) for r in alone], abs=1e-3)
         assert scored.merits.tolist() == pytest.approx(learner.merits(alone), abs=1e-3)
     assert together[0].merits[0] > together[0].merits[1]

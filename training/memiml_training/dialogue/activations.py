@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from memiml_core.backbones.ragged import Ragged
 from memiml_core.dialogue.model.network import Columns, entropies_of, histories_of
 from memiml_core.dialogue.model.token_memory import Positions
 from memiml_core.dialogue.prompt.layout import Transcript
@@ -109,10 +110,9 @@ def token_losses(learner: VoiceLearner, task: ObservedTask, second_order: bool =
     user = steps.run(learner.adapt_to([network.project(c) for c in task.support], task.exchange_keys, second_order))
     hidden, vocabulary = queries["hidden"].float(), user["vocabulary"]
     known = hidden @ _output_rows(learner)[vocabulary].float().T - queries["normalisers"][:, None]
-    at = Positions(
-        hidden, queries["histories"], queries["entropies"], queries["keys"].float() @ user["exchange_keys"].T
-    )
-    known, shift = network.personalise(user, at, known)
+    cosines = queries["keys"].float() @ user["exchange_keys"].T
+    at = Positions(hidden, queries["histories"], queries["entropies"], cosines, Ragged([len(hidden)], hidden.device))
+    known, shift = network.personalise([user], at, known)
     columns = torch.searchsorted(vocabulary, queries["targets"]).clamp(max=len(vocabulary) - 1)
     adapted, others = known.gather(1, columns[:, None])[:, 0], queries["log_probabilities"] + shift[:, 0]
     return -adapted.where(vocabulary[columns] == queries["targets"], others)

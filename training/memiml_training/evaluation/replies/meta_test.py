@@ -122,17 +122,10 @@ class MetaTest:
         return next((other for other in others if other.name.split("/")[-1] != speaker.name.split("/")[-1]), speaker)
 
     def _turn(self, state: TaskState, turn: Turn, write: bool) -> steps.Steps[tuple[float, str]]:
-        learner, options = self._learner, Options()
-        model, tokens = (
-            (yield from learner.prepare(state, turn.context)).model,
-            learner.model.tokenizer.tokens(turn.reply),
-        )
-        prefill = yield from model.prefill(max(len(tokens), options.max_tokens))
-        loss = -sum((yield from model.score(prefill, tokens))[0])
-        if not write:
-            return loss, ""
-        replies, _ = yield from learner.write(model, prefill, learner.guard(state, turn.context), options)
-        return loss, replies[0].text
+        learner = self._learner
+        (real,) = yield from learner.score((yield from learner.prepare(state, turn.context)).model, [turn.reply])
+        reply = (yield from learner.complete(state, turn.context, Options())).prediction.reply if write else ""
+        return -sum(real.log_probabilities), reply
 
     def _nearest(self, speaker: Speaker) -> list[str]:
         """For each turn, what the voice replied to the most similar past message."""
