@@ -85,7 +85,7 @@ class LanguageModel(nn.Module):
         self.token_cost = max(1, round(backbone.num_parameters(exclude_embeddings=True) / _WEIGHTS_PER_COST))
         self.dtype = torch.float32
         """Of the states between layers, and of the caches."""
-        self._pools: dict[object, CachePool] = {}
+        self.pools: dict[object, CachePool] = {}
 
     @property
     def device(self) -> torch.device:
@@ -94,9 +94,9 @@ class LanguageModel(nn.Module):
 
     @property
     def pool(self) -> CachePool:
-        if (key := (self.dtype, self.device)) not in self._pools:
-            self._pools[key] = CachePool(*self.cache_shape(), *key)
-        return self._pools[key]
+        if (key := (self.dtype, self.device)) not in self.pools:
+            self.pools[key] = CachePool(*self.cache_shape(), *key)
+        return self.pools[key]
 
     def cache_shape(self) -> tuple[int, Sequence[int]]:
         """What later passes need of a token: how many parts, and the shape of each."""

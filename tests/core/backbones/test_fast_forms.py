@@ -34,10 +34,22 @@ def test_int8_states_do_not_change_by_a_bit_with_their_batch(classifier, batch):
         assert torch.equal(classifier.keys.states([tokens])[0], together)
 
 
-def test_the_frozen_language_model_matches_the_plain_one(dialogue_bundle, generator):
-    passes = [Pass(range(5, 32), [3, 26]), Pass([6, 7, 8], [2])]
-    for fast, slow in zip(generator.network.infer(passes), plain(dialogue_bundle).infer(passes), strict=True):
-        torch.testing.assert_close(fast.logits.softmax(1), slow.logits.softmax(1), atol=5e-3, rtol=0)
+@pytest.mark.parametrize(("precision", "tolerance"), [("auto", 0.1), ("fp32", 1e-4)])
+def test_the_frozen_language_model_matches_the_plain_one(dialogue_bundle, precision, tolerance):
+    passes, network = [Pass(range(5, 32), [3, 26]), Pass([6, 7, 8], [2])], plain(dialogue_bundle)
+    expected, typical = network.infer(passes), Pass(range(5, 90), range(85))
+    assert freeze_language_model(network.theta.model, typical, torch.device("cpu"), precision) in ("int8", precision)
+    for fast, slow in zip(network.infer(passes), expected, strict=True):
+        torch.testing.assert_close(fast.logits.softmax(1), slow.logits.softmax(1), atol=tolerance, rtol=0)
+
+
+@given(st.lists(st.lists(st.integers(5, 200), min_size=1, max_size=40), min_size=2, max_size=6))
+def test_the_language_models_logits_do_not_change_by_a_bit_with_their_batch(generator, batch):
+    def logits(sequences):
+        passes = [Pass(ids, [len(ids) - 1], cache=generator.model.new_cache(len(ids))) for ids in sequences]
+        return torch.cat([output.logits for output in generator.network.infer(passes)])
+
+    assert torch.equal(logits(batch), torch.cat([logits([ids]) for ids in batch]))
 
 
 def test_a_form_that_disagrees_gives_way_to_fp32_and_says_so(dialogue_bundle, monkeypatch, caplog):

@@ -135,9 +135,14 @@ def test_suggestions_are_distinct_bounded_and_equal_to_their_streamed_pieces(gen
         assert len(set(texts)) == n
 
 
-def test_the_first_suggestion_is_the_surest(generator, welder):
-    for several in generator.predict(welder, QUESTIONS, n=3, max_tokens=20):
-        assert several.confidence == several.confidences[0] == max(several.confidences)
+def test_the_surest_reply_comes_first_even_if_it_is_not_the_greedy_one(generator, monkeypatch):
+    state = generator.adapt([])
+    (greedy,) = replies(generator, state, ["and ?"], beams=1)
+    monkeypatch.setattr(generator, "merits", lambda written: [-99.0 * (reply.text == greedy) for reply in written])
+    monkeypatch.setattr(generator.network.theta.confidence, "forward", lambda signs: signs[:, -1])
+    single, several = (generator.predict(state, ["and ?"], n=n)[0] for n in (1, 3))
+    assert greedy not in (single.reply, several.reply)
+    assert single.confidence == several.confidence == several.confidences[0] == 0.5
 
 
 def test_candidates_come_back_in_order_and_the_best_is_the_reply(generator, welder):
