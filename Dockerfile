@@ -26,8 +26,9 @@ CMD ["serve"]
 
 # With the shipped models' backbones built in, for a host with no network.
 FROM base AS offline
+ARG FLAVOUR=cuda
 ENV HF_HOME=/opt/models
-RUN memiml download
+RUN memiml download && if [ "$FLAVOUR" = cuda ]; then memiml download dialogue-large; fi
 ENV HF_HUB_OFFLINE=1
 
 FROM base AS online

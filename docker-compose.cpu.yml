@@ -5,6 +5,8 @@ services:
       args:
         FLAVOUR: cpu
     image: memiml:cpu-${MEMIML_IMAGE:-online}
+    environment:
+      MEMIML_DIALOGUE_MODEL: ${MEMIML_DIALOGUE_MODEL:-dialogue}
     deploy:
       # Each replica uses every core, so on one machine a second adds availability and no speed.
       replicas: ${MEMIML_REPLICAS:-1}

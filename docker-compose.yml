@@ -37,6 +37,7 @@ services:
     environment:
       MEMIML_API_KEYS: ${MEMIML_API_KEYS:?set it to tenant:secret}
       MEMIML_PREDICT_KEYS: ${MEMIML_PREDICT_KEYS:-}
+      MEMIML_DIALOGUE_MODEL: ${MEMIML_DIALOGUE_MODEL:-dialogue-large}
       MEMIML_LOG_REQUESTS: "true"
       MEMIML_REDIS_URL: redis://:${REDIS_PASSWORD:?set it to letters and digits}@redis:6379/0
     volumes:

@@ -28,6 +28,8 @@ class Settings(BaseSettings):
     disposable: bool = False
     """Accepts a Redis that evicts keys or keeps no log."""
     bundle: Annotated[tuple[str, ...], NoDecode] = ()
+    dialogue_model: str = "dialogue"
+    """The shipped generator that is the default. Unlike a `bundle`, it loads on first use."""
     device: str = "auto"
     precision: Literal["auto", "fp32"] = "auto"
     api_keys: Annotated[dict[str, str], NoDecode] = Field(default_factory=dict, repr=False)

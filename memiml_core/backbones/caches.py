@@ -98,6 +98,11 @@ class Cache:
         replies = self.store[:, self.shared : self._end(stop)].unflatten(1, (-1, self.lanes))
         replies[:, :, : len(parents)] = replies[:, :, list(parents)]
 
+    def keep_first_lane(self, stop: int) -> None:
+        """Drops the others, and moves its positions before `stop` together."""
+        self.store[:, self.shared : stop] = self.store[:, self.slots(self.shared, stop)]
+        self.lanes = 1
+
     def _end(self, stop: int) -> int:
         return min(stop, self.shared) + max(0, stop - self.shared) * self.lanes
 

@@ -41,7 +41,7 @@ class Ragged:
 
     @cached_property
     def _starts(self) -> np.ndarray:
-        return self._sizes.cumsum() - self._sizes
+        return np.asarray(self._sizes.cumsum() - self._sizes)
 
     @cached_property
     def _places(self) -> Tensor:

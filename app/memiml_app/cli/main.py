@@ -49,6 +49,9 @@ def serve(
     bundle: Annotated[
         list[str] | None, typer.Option(help="A bundle to serve as its kind's default. Repeatable.")
     ] = None,
+    dialogue_model: Annotated[
+        str | None, typer.Option(help="dialogue, or dialogue-large for a GPU.", show_default="dialogue")
+    ] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.", show_default="auto")] = None,
     precision: Annotated[
         Literal["auto", "fp32"] | None,
@@ -91,14 +94,16 @@ def serve(
 
 @app.command()
 def download(
-    bundles: Annotated[list[str] | None, typer.Argument(metavar="[BUNDLE]...", show_default="the shipped ones")] = None,
+    bundles: Annotated[
+        list[str] | None, typer.Argument(metavar="[BUNDLE]...", show_default="the shipped ones but dialogue-large")
+    ] = None,
 ) -> None:
     """Fetch the models' backbones now, for a later start with no network."""
     from memiml_core.backbones.loading import download
     from memiml_core.runtime.bundle import Bundle, shipped_names
 
     try:
-        for source in bundles or shipped_names():
+        for source in bundles or [name for name in shipped_names() if name != "dialogue-large"]:
             for backbone in Bundle.open(source).manifest.model.backbones:
                 typer.echo(f"{backbone.name}: {download(backbone)}")
     except MemimlError as error:

@@ -34,7 +34,7 @@ class Service:
 @asynccontextmanager
 async def open_service(settings: Settings) -> AsyncIterator[Service]:
     device, metrics = choose_device(settings.device), Metrics()
-    catalogue = Catalogue(settings.bundle, device, settings.precision)
+    catalogue = Catalogue(settings.bundle, device, settings.precision, settings.dialogue_model)
     async with AsyncExitStack() as stack:
         url = settings.redis_url
         store: Store

@@ -18,7 +18,6 @@ from memiml_core.runtime.learner import Learner
 from memiml_core.types.errors import BundleError, TaskConflictError
 from memiml_core.types.examples import Kind
 
-_SHIPPED_DEFAULTS = ("classifier", "dialogue")
 _log = logging.getLogger("memiml")
 
 
@@ -29,19 +28,21 @@ class Catalogue:
     classifies never waits for a language model.
     """
 
-    def __init__(self, sources: Sequence[str], device: torch.device, precision: Precision) -> None:
+    def __init__(self, sources: Sequence[str], device: torch.device, precision: Precision, dialogue_model: str) -> None:
         self._device, self._precision = device, precision
         self._bundles: dict[str, Bundle] = {}
         for bundle in map(Bundle.open, sources):
             if self._bundles.setdefault(name := bundle.manifest.model.name, bundle) is not bundle:
                 raise BundleError(f"Two of the given bundles are named {name!r}. Rename one in its config.json.")
         self._given = list(self._bundles)
-        for name in sorted(shipped_names(), key=lambda name: name not in _SHIPPED_DEFAULTS):
+        for name in sorted(shipped_names(), key=lambda name: name not in ("classifier", dialogue_model)):
             self._bundles.setdefault(name, Bundle.open(name))
         self._serving = {
             kind: [name for name, bundle in self._bundles.items() if kind in kinds_of(bundle.manifest.model)]
             for kind in get_args(Kind)
         }
+        if dialogue_model not in (generators := [n for n in self._serving["dialogue"] if n in shipped_names()]):
+            raise BundleError(f"--dialogue-model is one of {sorted(generators)}. Give any other with --bundle.")
         self._defaults = {kind: names[0] for kind, names in self._serving.items() if names}
         self._learners: dict[str, Learner[Any]] = {}
         self._loading: dict[str, asyncio.Task[None]] = {}

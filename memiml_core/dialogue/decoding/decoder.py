@@ -105,6 +105,7 @@ class Decoder:
             yield from self._advance(prefill, drafts)
         if drafts[0].reply and len(drafts) > 1:
             return [draft.reply for draft in drafts if draft.reply], False
+        prefill.cache.keep_first_lane(len(self._model.prompt) + len(drafts[0].chosen) - 1)
         return (yield from self._finish(prefill, drafts[:1], on_text)), True
 
     def search(self, prefill: Prefill) -> Steps[list[Reply]]:

@@ -1,5 +1,6 @@
 """The language model's fast forms: LoRA merged, norms fused, and weights of 8 or 16 bits."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -71,7 +72,7 @@ def freeze_language_model(
 def _as_one_row(outputs: Sequence[Output]) -> Tensor:
     """The next token's probabilities, scaled so that a distance is the root mean square over the positions."""
     logits = concatenated(outputs).logits
-    return logits.softmax(1).view(1, -1) / len(logits) ** 0.5
+    return logits.softmax(1).view(1, -1) / math.sqrt(len(logits))
 
 
 def _fuse_norms(model: LanguageModel) -> list[nn.Module]:

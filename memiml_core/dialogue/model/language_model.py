@@ -135,6 +135,9 @@ class LanguageModel(nn.Module):
     def cost_of(self, passes: Sequence[Pass]) -> int:
         return self.token_cost * sum(len(p.ids) + 1 for p in passes)
 
+    def run(self, infer: Infer, passes: Sequence[Pass]) -> Steps[list[Output]]:
+        return call(infer, passes, self.cost_of(passes))
+
     def chunks(self, whole: Pass) -> list[Pass]:
         """A long pass in parts of nearly equal length, so that other work can run in between. It needs a cache."""
         size = max(_SHORTEST_CHUNK, _CHUNK_COST // self.token_cost) if self.device.type == "cpu" else _GPU_CHUNK
@@ -152,7 +155,7 @@ class LanguageModel(nn.Module):
     def read(self, infer: Infer, whole: Pass) -> Steps[Output]:
         parts = []
         for chunk in self.chunks(whole):
-            parts += yield from call(infer, [chunk], self.cost_of([chunk]))
+            parts += yield from self.run(infer, [chunk])
         return concatenated(parts)
 
 

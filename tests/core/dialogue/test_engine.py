@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from memiml_core import load_bundle
 from memiml_core.backbones.caches import Cache, CachePool
+from memiml_core.dialogue.decoding import decoder
 from memiml_core.dialogue.decoding.sampler import NOISE_PLACES, Sampling
 from memiml_core.dialogue.decoding.speculation import Guesser
 from memiml_core.dialogue.model.language_model import Pass
@@ -121,6 +122,17 @@ def test_replies_share_their_prompt_and_see_no_other_lane(exact):
         (alone,) = model([Pass(prompt + reply, [len(prompt + reply) - 1])])
         torch.testing.assert_close(found.logits, alone.logits, atol=1e-4, rtol=0)
     assert cache.block.capacity < 2 * len(prompt) + 64
+
+
+def test_a_reply_that_outlasts_its_rivals_is_the_greedy_one_and_streams(exact, voices, monkeypatch):
+    (greedy,), pieces = run(exact.complete(voices[3], "and ?", Options(beams=1))).replies, []
+    monkeypatch.setattr(decoder, "_RACE_STEPS", 2)
+    monkeypatch.setattr(decoder, "_RIVALS_SHORTFALL", 99)
+    monkeypatch.setattr(Guesser, "guess", lambda *_: [])
+    (raced,) = run(exact.complete(voices[3], "and ?", Options(), on_text=lambda _, text: pieces.append(text))).replies
+    assert greedy.tokens > 3
+    assert raced.log_probabilities == pytest.approx(greedy.log_probabilities, abs=1e-4)
+    assert "".join(pieces) == greedy.text
 
 
 def test_a_row_is_lent_again_once_it_is_dropped_and_holds_nothing_of_before():
