@@ -15,7 +15,6 @@ from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.classification.model.dmin import Dmin
 from memiml_core.classification.model.fast_scorer import export_scoring
 from memiml_core.classification.model.fine_tuned import FineTunedClassifier
-from memiml_core.classification.model.imitating import ImitatingClassifier
 from memiml_core.classification.model.memiml import MemimlClassifier
 from memiml_core.classification.model.network import LabellerNetwork
 from memiml_core.classification.model.unguided import UnguidedClassifier, UnguidedDmin
@@ -26,7 +25,7 @@ from memiml_core.dialogue.paper.learner import PaperLearner
 from memiml_core.dialogue.paper.network import GeneratorNetwork
 from memiml_core.dialogue.paper.transcript import VOICE
 from memiml_core.dialogue.voice import VoiceLearner
-from memiml_core.method.fast_keys import freeze_keys
+from memiml_core.method.fast_keys import load_keys
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.search import gpu_search
 from memiml_core.runtime.bundle import Bundle, Part
@@ -38,7 +37,7 @@ from memiml_core.types.examples import Kind
 Network = LabellerNetwork | GeneratorNetwork | VoiceNetwork
 T = TypeVar("T")
 
-DERIVED_FORMAT = 4
+DERIVED_FORMAT = 5
 """Raise it with any change to how features or states are computed or laid out: stored ones are then rebuilt."""
 
 _NETWORKS: dict[str, Any] = {
@@ -81,13 +80,15 @@ def load_learner(
             bundle.load_into(module, part)
         module.requires_grad_(False).eval()
 
+    def plain_keys() -> KeyNetwork:
+        load(keys := _seeded(0, lambda: KeyNetwork(config.keys)), "keys")
+        return keys
+
     # Bundles with the same key network share one copy of it.
-    identity = config.keys, bundle.manifest.sha256["keys"], "keys" in untrained, device, precision
-    if (keys := _loaded_keys.get(identity)) is None:
-        keys = _seeded(0, lambda: KeyNetwork(config.keys))
-        load(keys, "keys")
-        keys.form = freeze_keys(keys, device, precision)
-        _loaded_keys[identity] = keys
+    weights = bundle.manifest.sha256["keys"], "keys" in untrained
+    if (keys := _loaded_keys.get(identity := (config.keys, weights, device, precision))) is None:
+        bundle.weights("keys")  # A damaged bundle is refused even where its graph is on disk.
+        keys = _loaded_keys[identity] = load_keys(config.keys, weights, plain_keys, device, precision)
     network, forms = build_network(config, keys=keys), [keys.form]
     for part, module in parts_of(network).items():
         if part != "keys":
@@ -104,8 +105,6 @@ def load_learner(
         # torch would send some small products to Triton, which needs a C compiler at run time.
         python_native.triton.enabled = False  # type: ignore[attr-defined]
         gpu_search(device)
-    elif isinstance(network, ImitatingClassifier) and precision == "auto":
-        export_scoring(network)
     _log.info("The model %r runs on %s in %s.", config.name, device, " and ".join(dict.fromkeys(forms)))
     described = repr((DERIVED_FORMAT, bundle.manifest.model_dump_json(), sorted(untrained), forms))
     fingerprint = hashlib.sha256(described.encode()).hexdigest()[:16]
@@ -113,7 +112,10 @@ def load_learner(
         return VoiceLearner(network, fingerprint)
     if isinstance(network, GeneratorNetwork):
         return PaperLearner(network, fingerprint)
-    return ClassificationLearner(network, fingerprint)
+    learner = ClassificationLearner(network, fingerprint)
+    if learner.singles and device.type == "cpu" and precision == "auto":
+        export_scoring(learner.singles, (bundle.manifest, sorted(untrained), keys.size))
+    return learner
 
 
 def choose_device(name: str) -> torch.device:

@@ -1,5 +1,6 @@
 import os
 
+import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 
@@ -29,6 +30,14 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):  # A known miss has run.
         report.outcome, report.longrepr = "failed", f"CI may skip nothing: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_folder(tmp_path_factory):
+    """Where the models' graphs are kept, also by the processes that tests start."""
+    folder = tmp_path_factory.mktemp("assets")
+    os.environ["HF_ASSETS_CACHE"] = huggingface_hub.constants.HF_ASSETS_CACHE = str(folder)
+    return folder
 
 
 @pytest.fixture

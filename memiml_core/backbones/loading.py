@@ -1,19 +1,36 @@
-"""Loads pretrained models and their tokenizers from the Hugging Face hub, or from a folder."""
+"""Loads pretrained models and their tokenizers from the Hugging Face hub, or from a folder.
 
+transformers takes seconds to import, so it is imported only by the functions that need it.
+"""
+
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import tokenizers
 import torch
 from huggingface_hub import constants, snapshot_download
-from transformers import AttentionInterface, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from torch import Tensor
 
+from memiml_core.backbones.compiled import as_bytes, as_tensor, compiled, files_in
 from memiml_core.backbones.packing import ATTENTION_NAME, packed_attention
 from memiml_core.types.config import BackboneConfig
 from memiml_core.types.errors import BackboneError
 
 _FILES = ["config.json", "model*.safetensors*", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt"]
+
+
+class SpecialIds(NamedTuple):
+    """As a pretrained tokenizer names them. One that it lacks is None."""
+
+    cls_token_id: Any
+    sep_token_id: Any
+    unk_token_id: Any
+    mask_token_id: Any
+    eos_token_id: Any
+    all_special_ids: list[int]
 
 
 class Tokenizer:
@@ -23,8 +40,14 @@ class Tokenizer:
     """
 
     def __init__(self, config: BackboneConfig) -> None:
-        self.pretrained = fetch(AutoTokenizer, config)
-        self._backend = self.pretrained.backend_tokenizer
+        def read() -> dict[str, Tensor]:
+            loaded = fetch("AutoTokenizer", config)
+            ids = json.dumps([getattr(loaded, name) for name in SpecialIds._fields])
+            return {"ids": as_tensor(ids.encode()), "backend": as_tensor(loaded.backend_tokenizer.to_str().encode())}
+
+        parts = compiled(("tokenizer", config.name, config.revision), files_in(download(config)), read)
+        self.pretrained = SpecialIds(*json.loads(as_bytes(parts["ids"])))
+        self._backend = tokenizers.Tokenizer.from_buffer(as_bytes(parts["backend"]))
         self._backend.no_truncation()
         self._backend.no_padding()
         self._backend.encode_special_tokens = True
@@ -50,18 +73,18 @@ class Tokenizer:
 
 
 def load_encoder(config: BackboneConfig) -> Any:
-    encoder = _load_model(AutoModel, config)
+    encoder = _load_model("AutoModel", config)
     encoder.pooler = None
     return encoder
 
 
 def load_language_model(config: BackboneConfig) -> Any:
-    return _load_model(AutoModelForCausalLM, config)
+    return _load_model("AutoModelForCausalLM", config)
 
 
 def load_language_model_as_stored(config: BackboneConfig) -> Any:
     """With its matrices in the files' precision, which is often half the memory. All else is in 32 bits."""
-    model = _load_model(AutoModelForCausalLM, config, "auto")
+    model = _load_model("AutoModelForCausalLM", config, "auto")
     for layer in model.modules():
         for weight in layer.parameters(recurse=False):
             if weight.ndim == 1 or not isinstance(layer, torch.nn.Linear | torch.nn.Embedding):
@@ -70,18 +93,24 @@ def load_language_model_as_stored(config: BackboneConfig) -> Any:
 
 
 def load_encoder_decoder(config: BackboneConfig) -> Any:
-    return fetch(AutoModelForSeq2SeqLM, config, use_safetensors=True, dtype=torch.float32)
+    return fetch("AutoModelForSeq2SeqLM", config, use_safetensors=True, dtype=torch.float32)
 
 
-def _load_model(auto_class: Any, config: BackboneConfig, dtype: torch.dtype | str = torch.float32) -> Any:
+def _load_model(auto_class: str, config: BackboneConfig, dtype: torch.dtype | str = torch.float32) -> Any:
+    from transformers import AttentionInterface
+
     AttentionInterface.register(ATTENTION_NAME, packed_attention)
     return fetch(auto_class, config, use_safetensors=True, dtype=dtype, attn_implementation=ATTENTION_NAME)
 
 
 def fetch(auto_class: Any, config: BackboneConfig, **options: Any) -> Any:
+    """`auto_class` is one of transformers' classes, or its name."""
+    import transformers
+
     folder = download(config)
     with _explained(config):
-        return auto_class.from_pretrained(folder, **options)
+        loader = getattr(transformers, auto_class) if isinstance(auto_class, str) else auto_class
+        return loader.from_pretrained(folder, **options)
 
 
 def download(config: BackboneConfig) -> str:

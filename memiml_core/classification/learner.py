@@ -10,12 +10,13 @@ from torch import Tensor
 
 from memiml_core.classification.answers import answer_fields, merged_tags, sharpened
 from memiml_core.classification.choosing import CANDIDATES, choose, choose_first
-from memiml_core.classification.fitting.familiarity import familiarity_of, familiarity_weights
+from memiml_core.classification.fitting.familiarity import familiarity_of, with_familiarity
 from memiml_core.classification.fitting.support import Support
 from memiml_core.classification.guidance.meanings import meanings_of
 from memiml_core.classification.guidance.pile import pile_budget
-from memiml_core.classification.model.imitating import ALMOST_SAME
-from memiml_core.classification.model.network import Queries
+from memiml_core.classification.model.imitating import ALMOST_SAME, ImitatingClassifier
+from memiml_core.classification.model.network import LabellerNetwork, Queries
+from memiml_core.classification.single_queries import Scored, SingleQueries, SingleQuery
 from memiml_core.classification.texts.clauses import clauses_of
 from memiml_core.classification.texts.reader import Asked, TextReader
 from memiml_core.method.memory import Slot
@@ -32,6 +33,10 @@ _SCORING_COST = 4
 
 
 class ClassificationLearner(TextReader):
+    def __init__(self, network: LabellerNetwork, fingerprint: str) -> None:
+        super().__init__(network, fingerprint)
+        self.singles = SingleQueries(network) if isinstance(network, ImitatingClassifier) else None
+
     def _learn(self, kind: Kind, examples: Sequence[Example], features: Sequence[Features]) -> Steps[TaskState]:
         return self._learn_again(kind, examples, features, None)
 
@@ -59,15 +64,14 @@ class ClassificationLearner(TextReader):
         support = Support.of(kind, slots, self._keys_of([c for _, c in judged]), meanings, self._keys_of(pile))
         yield None
         state = yield from self.network.fit(replace(support, memo=memo))
-        assert state.memory
-        familiarity = familiarity_weights(self.keys, support, state.memory, self.network.config.guided)
-        return replace(state, weights=state.weights | familiarity)
+        return with_familiarity(state, self.keys, support, self.network.config.guided)
 
     def answer(self, state: TaskState, queries: Sequence[Query], options: Options) -> Steps[list[LabelPrediction]]:
         texts = [query for query in queries if isinstance(query, str)]
         if len(texts) < len(queries):
             raise TaskConflictError(f"This is a {state.kind} task: send `text` or `texts`, not `messages`.")
-        if others := sorted(options.model_dump(exclude_defaults=True, exclude={"evidence", "top_k", "aspect"})):
+        given = options.model_fields_set - {"evidence", "top_k", "aspect"}
+        if given and (others := sorted(options.model_dump(include=given, exclude_defaults=True))):
             raise TaskConflictError(f"This is a {state.kind} task: `{others[0]}` is only for dialogue.")
         _check_it_predicts(state)
         predictions = []
@@ -122,16 +126,13 @@ class ClassificationLearner(TextReader):
         self, state: TaskState, asked: Sequence[Asked], with_evidence: bool, top_k: int | None
     ) -> Steps[list[LabelPrediction]]:
         assert state.memory
-        keys = torch.stack([each.key for each in asked])
-        # Where an aspect is given, the text's words may concern any other.
-        scored, queries = yield from self._score(state, ["" if each.has_aspect else each.text for each in asked], keys)
-        nearest = [state.memory.slots[row].text for row in queries.reading.rows[:, 0].tolist()]
+        scored, reading, (levels, is_strange) = yield from self._judge(state, asked)
+        nearest = [state.memory.slots[rows[0]].text for rows in reading.rows.tolist()]
         if state.kind == "multilabel" and self.network.config.guided:
-            is_new = (queries.reading.squared_distances[:, 0] > ALMOST_SAME).tolist()
+            is_new = (reading.squared_distances[:, 0] > ALMOST_SAME).tolist()
             texts = [each.text if new and not each.has_aspect else "" for each, new in zip(asked, is_new, strict=True)]
             scored = yield from self._with_tags_of_clauses(state, texts, scored)
-        levels, is_strange = familiarity_of(state, self.keys.embeddings_of(keys))
-        read = evidence(state, state.memory, queries.reading) if with_evidence else [None] * len(asked)
+        read = evidence(state, state.memory, reading) if with_evidence else [None] * len(asked)
         predictions = []
         for row, (each, scores) in enumerate(zip(asked, scored.tolist(), strict=True)):
             # A text that was taught is answered as taught, whatever its language.
@@ -143,12 +144,23 @@ class ClassificationLearner(TextReader):
                 yield None
         return predictions
 
+    def _judge(self, state: TaskState, asked: Sequence[Asked]) -> Steps[Scored]:
+        # Where an aspect is given, the text's words may concern any other.
+        texts = ["" if each.has_aspect else each.text for each in asked]
+        if len(asked) == 1 and self.singles and self.singles.suits(state):
+            (found,) = yield from call(self.singles.answer, [SingleQuery(state, texts[0], asked[0].key)], _SCORING_COST)
+            return found._replace(probabilities=self._calibrated(state, found.probabilities))
+        keys = torch.stack([each.key for each in asked])
+        scored, queries = yield from self._score(state, texts, keys)
+        return Scored(scored, queries.reading, familiarity_of(state, self.keys.embeddings_of(keys)))
+
+    def _calibrated(self, state: TaskState, scored: Tensor) -> Tensor:
+        return sharpened(scored, self.network.config.sharpening) if state.kind == "classification" else scored
+
     def _score(self, state: TaskState, texts: Sequence[str], keys: Tensor) -> Steps[tuple[Tensor, Queries]]:
         queries = Queries.of(state, texts, keys, self.network.config.memory.neighbours)
         (scored,) = yield from call(self.network.score_all, [(state, queries)], _SCORING_COST * len(texts))
-        if state.kind == "classification":
-            scored = sharpened(scored, self.network.config.sharpening)
-        return scored.to(keys), queries
+        return self._calibrated(state, scored).to(keys), queries
 
     def _with_tags_of_clauses(self, state: TaskState, texts: Sequence[str], scored: Tensor) -> Steps[Tensor]:
         """A text also gets the tags that any of its clauses clearly has: its one key blurs a second topic."""
@@ -157,7 +169,7 @@ class ClassificationLearner(TextReader):
         for start in range(0, len(clauses), _QUERIES_AT_ONCE):
             part = clauses[start : start + _QUERIES_AT_ONCE]
             keys = yield from self._query_keys(self._first_windows(part))
-            parts.append((yield from self._score(state, part, keys))[0])
+            parts.append((yield from self._score(state, part, keys))[0].to(scored))
         by_clause = torch.cat([scored[:0], *parts]).split(list(map(len, by_text)))
         return torch.stack([merged_tags(whole, each) for whole, each in zip(scored, by_clause, strict=True)])
 

@@ -1,26 +1,27 @@
-"""The key network's encoder as an ONNX Runtime graph with 8-bit products.
+"""Freezes the key network for serving. On a CPU its encoder becomes an 8-bit graph, which is kept for the next start.
 
-ONNX Runtime's own quantiser scales a whole batch at once, so a text's key would depend on the rest of its batch.
-Here each token is scaled separately, and a text's padding depends only on its length. Its states are therefore
-bit-identical in any batch.
+On a GPU it runs in half precision from end to end, on texts padded to a few lengths.
 """
 
 import logging
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import linear, scaled_dot_product_attention
 
-from memiml_core.backbones.fast_layers import Layers, LinearFactory, Product, watching
+from memiml_core.backbones import int8
+from memiml_core.backbones.compiled import as_bytes, as_tensor, compiled, files_in
+from memiml_core.backbones.fast_layers import Layers, Product, watching
 from memiml_core.backbones.freezing import PROBE_TEXTS, Precision, agrees_with, first_that_agrees
-from memiml_core.backbones.graphs import Traceable, export, session
-from memiml_core.method.keys import KeyNetwork, Tokens
+from memiml_core.backbones.loading import download
+from memiml_core.method.keys import EncoderShape, KeyNetwork, Tokens
+from memiml_core.types.config import KeyConfig
 
-_log = logging.getLogger("memiml")
 _CALIBRATION = (
     "Great phone, but the battery died after two weeks and nobody answers my emails.",
     "How do I change the address on my account?",
@@ -29,168 +30,147 @@ _CALIBRATION = (
     "The committee's 2019 report (page 14) found that prices rose by 3.5% in rural areas, while wages stayed flat.",
     "worst film i have ever seen , do not waste your money",
 )
-_MIN_TOKENS_PER_CORE = 32
-_INPUTS = {"words": {1: "T"}, "positions": {1: "T"}, "grid": {0: "B", 1: "L"}, "lengths": {0: "B"}, "cells": {0: "T"}}
+_SHORTEST_ROW, _TEACHING_TOKENS = 32, 4096
+_log = logging.getLogger("memiml")
 
 
-class Int8Encoder:
-    def __init__(self, network: KeyNetwork) -> None:
-        """Replaces the LoRA layers of `network.encoder` with ones that can only be traced, and compute nothing.
-
-        To run that encoder in torch again, call `freeze` on a `Layers` that was made before this.
-        """
-        self._first_position = network.first_position
-        # In double precision, every machine finds the same scales and so rounds the weights alike.
-        network.encoder.double()
-        with watching(network.encoder) as layer_inputs:
-            network.states([network.windows(text)[0] for text in _CALIBRATION])
-        Layers(network.encoder, layer_inputs).freeze(lambda name: _int8(layer_inputs[name][0]), torch.device("cpu"))
-        network.encoder.float()
-        self._words = network.encoder.get_input_embeddings().weight
-        example = self._feed([network.windows(text)[0] for text in _CALIBRATION[1:3]], 64)
-
-        def encode(words: Tensor, positions: Tensor, *grid: Tensor) -> Tensor:
-            states: Tensor = network.encoder(inputs_embeds=words, position_ids=positions, layout=_PaddedLayout(*grid))[
-                0
-            ]
-            return states
-
-        graph = export(
-            Traceable(network.encoder, encode), {n: torch.from_numpy(x) for n, x in example.items()}, _INPUTS
-        )
-        # A single batch runs with each operation split across all cores. Several run faster on one core each.
-        self._cores = torch.get_num_threads()
-        self._all_cores_session = session(graph, self._cores)
-        self._one_core_session = session(graph, 1) if self._cores > 1 else self._all_cores_session
-        self._workers = ThreadPoolExecutor(self._cores, "encoder")
-
-    def __call__(self, inputs: Sequence[Tokens]) -> list[Tensor]:
-        order = sorted(range(len(inputs)), key=lambda number: -len(inputs[number]))
-        tokens_per_core = max(_MIN_TOKENS_PER_CORE, sum(map(len, inputs)) / self._cores)
-        parts: list[list[Tokens]] = []
-        for tokens in (inputs[number] for number in order):
-            if (
-                not parts
-                or _padded_length(parts[-1][0]) != _padded_length(tokens)
-                or sum(map(len, parts[-1])) >= tokens_per_core
-            ):
-                parts.append([])
-            parts[-1].append(tokens)
-        feeds = [self._feed(part, _padded_length(part[0])) for part in parts]
-        if len(feeds) == 1 or self._cores == 1:
-            outputs = [self._all_cores_session.run(None, feed) for feed in feeds]
-        else:
-            outputs = list(self._workers.map(partial(self._one_core_session.run, None), feeds))
-        pieces = [
-            piece
-            for (packed,), part in zip(outputs, parts, strict=True)
-            for piece in torch.from_numpy(packed[0]).split_with_sizes(list(map(len, part)))
-        ]
-        by_input = dict(zip(order, pieces, strict=True))
-        return [by_input[number] for number in range(len(inputs))]
-
-    def _feed(self, inputs: Sequence[Tokens], width: int) -> dict[str, Any]:
-        lengths = np.array([len(tokens) for tokens in inputs], dtype=np.int32)
-        filled = np.arange(width) < lengths[:, None]
-        cells = np.flatnonzero(filled)
-        return {
-            "words": self._words.detach().numpy()[[token for tokens in inputs for token in tokens]][None],
-            "positions": (cells % width + self._first_position)[None],
-            "grid": filled.cumsum().reshape(filled.shape) - 1,
-            "lengths": lengths,
-            "cells": cells,
-        }
+class _NoInt8FormError(Exception):
+    pass
 
 
-def _padded_length(tokens: Tokens) -> int:
-    return -(-len(tokens) // 16) * 16
+def load_keys(
+    config: KeyConfig, weights: object, plain: Callable[[], KeyNetwork], device: torch.device, precision: Precision
+) -> KeyNetwork:
+    """The network that `plain` builds, frozen. `weights` identifies its trained weights.
 
-
-def _int8(layer_inputs: Tensor) -> LinearFactory:
-    """Makes int8 layers, calibrated on typical inputs.
-
-    Centring the inputs, and moving part of each channel's range into the weights as SmoothQuant does, halves the error.
+    Once the graph is on disk, neither `plain` nor transformers is needed.
     """
-    centre = layer_inputs.mean(0).half().double()
-    ranges = (layer_inputs - centre).abs().amax(0)
-    smoothing = ranges.clamp(min=max(ranges.median().item(), 1e-3)).sqrt().half().double()
-
-    def make_layer(weight: Tensor, bias: Tensor | None) -> Product:
-        offset = (weight @ centre + (0 if bias is None else bias)).float()
-        scales = ((weight * smoothing).abs().amax(1) / 127).clamp(min=1e-12)
-        rounded = (weight * smoothing / scales[:, None]).round().to(torch.int8).T.contiguous()
-        shift, shrink, column_scales = centre.float(), (1 / smoothing).float(), scales.float()
-
-        def product(inputs: Tensor) -> Tensor:
-            inputs = (inputs - shift) * shrink
-            peaks = inputs.abs().amax(-1, keepdim=True)
-            outputs: Tensor = _IntegerProduct.apply(inputs / peaks, rounded, column_scales)  # type: ignore[no-untyped-call]
-            return outputs * peaks + offset
-
-        return product
-
-    return make_layer
-
-
-class _IntegerProduct(torch.autograd.Function):
-    """Inputs between -1 and 1, times 8-bit weights with a scale for each column."""
-
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
-        return inputs.new_zeros(*inputs.shape[:-1], len(scales))  # Tracing needs only the shape.
-
-    @staticmethod
-    def symbolic(graph: Any, inputs: Any, weight: Any, scales: Any) -> Any:
-        constants = torch.tensor(1 / 127), torch.tensor(128, dtype=torch.uint8)
-        step, zero = (graph.op("Constant", value_t=constant) for constant in constants)
-        rounded = graph.op("QuantizeLinear", inputs, step, zero)
-        outputs = graph.op("com.microsoft::MatMulIntegerToFloat", rounded, weight, step, scales, zero)
-        return outputs.setType(inputs.type().with_sizes([1, None, scales.type().sizes()[0]]))
-
-
-class _Attention(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, q: Tensor, k: Tensor, v: Tensor, lengths: Tensor, heads: int, scale: float) -> Tensor:
-        return q.clone()
-
-    @staticmethod
-    def symbolic(graph: Any, q: Any, k: Any, v: Any, lengths: Any, heads: int, scale: float) -> Any:
-        no_bias = graph.op("prim::Constant").setType(torch._C.OptionalType.ofTensor())
-        name = "com.microsoft::MultiHeadAttention"
-        return graph.op(name, q, k, v, no_bias, lengths, num_heads_i=heads, scale_f=scale).setType(q.type())
-
-
-class _PaddedLayout:
-    """Pads the packed tokens to [texts, length] for attention, and packs the result again.
-
-    `grid` holds the packed index of each padded position, and `cells` the padded position of each packed token.
-    """
-
-    def __init__(self, grid: Tensor, lengths: Tensor, cells: Tensor) -> None:
-        self._grid, self._lengths, self._cells = grid, lengths, cells
-
-    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        heads, size = int(query.shape[1]), int(query.shape[2])
-        q, k, v = (states.reshape(-1, heads * size)[self._grid] for states in (query, key, value))
-        outputs: Tensor = _Attention.apply(q, k, v, self._lengths, heads, scale)  # type: ignore[no-untyped-call]
-        return outputs.reshape(-1, heads, size)[self._cells]
+    if precision == "auto" and device.type == "cpu":
+        try:
+            parts = compiled(("keys", config, weights), files_in(download(config.backbone)), lambda: _compile(plain()))
+            network = KeyNetwork(config, EncoderShape(parts["words"].shape[1], int(parts["first_position"])))
+            network.load_state_dict({name: parts[name] for name in network.state_dict()})
+            if _use_graph(network.requires_grad_(False).eval(), parts):
+                network.form = "int8"
+                return network
+        except _NoInt8FormError as error:
+            _log.warning("This encoder has no int8 form (%s), so it runs in fp32.", error)
+        precision = "fp32"
+    network = plain()
+    network.form = freeze_keys(network, device, precision)
+    return network
 
 
 def freeze_keys(network: KeyNetwork, device: torch.device, precision: Precision) -> str:
     """Freezes the encoder in the fastest precision that agrees with fp32. Returns "int8", "half" or "fp32"."""
-    inputs = [network.windows(text)[0] for text in PROBE_TEXTS]
-    with watching(network.encoder) as layer_inputs:
-        expected = network(inputs)
-    layers = Layers(network.encoder, layer_inputs)
-    if precision == "auto" and device.type == "cpu":
+    if device.type != "cpu":
+        return freeze_for_gpu(network, device, precision)
+    inputs, expected, layers = _probe(network)
+    if precision == "auto":
         try:
-            network.exported = Int8Encoder(network)
-        except Exception as error:  # The exporter and the runtime share no base error.
-            _log.warning("This encoder has no int8 form (%s), so it runs in fp32.", type(error).__name__)
-        else:
-            alone = [network.states([tokens])[0] for tokens in inputs]
-            if all(map(torch.equal, alone, network.states(inputs))) and agrees_with(network(inputs), expected, "int8"):
+            if _use_graph(network, _compile(network)):
                 return "int8"
+        except _NoInt8FormError as error:
+            _log.warning("This encoder has no int8 form (%s), so it runs in fp32.", error)
         network.exported, precision = None, "fp32"
         network.encoder.float()
     return first_that_agrees(network, layers, lambda: network(inputs), expected, device, precision)
+
+
+def freeze_for_gpu(network: KeyNetwork, device: torch.device, precision: Precision) -> str:
+    """Any device can run this form, but only a GPU gains by it."""
+    inputs, expected, layers = _probe(network)
+    network.for_queries, form = partial(_in_rows, network, None), "fp32"
+
+    def probe() -> Tensor:
+        return torch.stack(network.rows(inputs))
+
+    if precision == "auto":
+        layers.freeze(lambda _: _half_throughout, device)
+        exact = {name: weight.clone() for name, weight in network.encoder.state_dict().items()}
+        network.to(device).encoder.half()
+        if agrees_with(probe(), expected, "half"):
+            form = "half"
+        else:
+            network.encoder.float().load_state_dict(exact)
+    if form == "fp32":
+        first_that_agrees(network, layers, probe, expected, device, "fp32")
+    # A device picks its kernels by the shapes. In passes of one shape, a text's states should not vary with its place.
+    fixed, crowd = partial(_in_rows, network, _TEACHING_TOKENS), inputs * (_TEACHING_TOKENS // _SHORTEST_ROW)
+    alone = [fixed([tokens])[0] for tokens in inputs] * (_TEACHING_TOKENS // _SHORTEST_ROW)
+    if torch.equal(torch.cat(alone), torch.cat(fixed(crowd))):
+        network.exported = fixed
+    else:
+        _log.warning("On %s a text's states vary with its batch, so examples are encoded one at a time.", device)
+    return form
+
+
+def _probe(network: KeyNetwork) -> tuple[list[Tokens], Tensor, Layers]:
+    inputs = _first_windows(network, PROBE_TEXTS)
+    with watching(network.encoder) as layer_inputs:
+        expected = network(inputs)
+    return inputs, expected, Layers(network.encoder, layer_inputs)
+
+
+def _half_throughout(weight: Tensor, bias: Tensor | None) -> Product:
+    return partial(linear, weight=weight.half(), bias=None if bias is None else bias.half())
+
+
+class _Rows(NamedTuple):
+    """Texts padded to one length, one after another."""
+
+    is_token: Tensor
+    """[texts, 1, 1, length]"""
+
+    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        q, k, v = (states.unflatten(0, (len(self.is_token), -1)).transpose(1, 2) for states in (query, key, value))
+        return scaled_dot_product_attention(q, k, v, self.is_token, scale=scale).transpose(1, 2).flatten(0, 1)
+
+
+@torch.no_grad()
+def _in_rows(network: KeyNetwork, tokens_per_pass: int | None, inputs: Sequence[Tokens]) -> list[Tensor]:
+    """The inputs' states, from a pass for each power of two in length, or from passes of exactly so many tokens."""
+    by_length, states, device = defaultdict(list), dict[int, Tensor](), network.centre.device
+    for number, tokens in enumerate(inputs):
+        by_length[max(_SHORTEST_ROW, 1 << (len(tokens) - 1).bit_length())].append(number)
+    for length, numbers in by_length.items():
+        rows = max(1, tokens_per_pass // length) if tokens_per_pass else len(numbers)
+        for part in (numbers[start : start + rows] for start in range(0, len(numbers), rows)):
+            lengths = np.array([len(inputs[number]) for number in part] + [1] * (rows - len(part)))
+            is_token = np.arange(length) < lengths[:, None]
+            ids = np.zeros((rows, length), np.int64)
+            ids[: len(part)][is_token[: len(part)]] = [token for number in part for token in inputs[number]]
+            positions = np.arange(length) * is_token + network.first_position
+            given = torch.from_numpy(np.stack([ids, positions, is_token])).to(device)
+            layout = _Rows(given[2].bool()[:, None, None])
+            output = network.encoder(given[0].view(1, -1), position_ids=given[1].view(1, -1), layout=layout)[0]
+            padded = output.float().view(rows, length, -1)
+            states |= {number: padded[row, : len(inputs[number])] for row, number in enumerate(part)}
+    return [states[number] for number in range(len(inputs))]
+
+
+def _compile(network: KeyNetwork) -> dict[str, Tensor]:
+    """All that serving needs of the network. Its encoder cannot run afterwards: see `int8.trace`."""
+    parts = {name: weight for name, weight in network.state_dict().items() if not name.startswith("encoder.")}
+    parts["expected"] = network(_first_windows(network, PROBE_TEXTS))
+    try:
+        graph = int8.trace(network.encoder, network.first_position, _first_windows(network, _CALIBRATION))
+    except Exception as error:  # The exporter's errors share no base.
+        raise _NoInt8FormError(type(error).__name__) from error
+    words, first_position = network.encoder.get_input_embeddings().weight, torch.tensor(network.first_position)
+    return parts | {"graph": as_tensor(graph), "words": words, "first_position": first_position}
+
+
+def _use_graph(network: KeyNetwork, parts: Mapping[str, Tensor]) -> bool:
+    """Whether, on this processor, the graph agrees with fp32 and gives a text the same states in any batch."""
+    inputs = _first_windows(network, PROBE_TEXTS)
+    try:
+        network.exported = int8.Encoder(as_bytes(parts["graph"]), parts["words"], network.first_position)
+        alone, together = [network.states([tokens])[0] for tokens in inputs], network.states(inputs)
+    except Exception as error:  # Nor do the runtime's.
+        raise _NoInt8FormError(type(error).__name__) from error
+    return all(map(torch.equal, alone, together)) and agrees_with(network.pool(together), parts["expected"], "int8")
+
+
+def _first_windows(network: KeyNetwork, texts: tuple[str, ...]) -> list[Tokens]:
+    return [network.windows(text)[0] for text in texts]

@@ -1,11 +1,12 @@
 """The key network (Section 4.1): a frozen encoder that turns a text into a unit vector."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from memiml_core.backbones.loading import Tokenizer, load_encoder
 from memiml_core.backbones.lora import add_lora
@@ -13,6 +14,11 @@ from memiml_core.backbones.packing import Span, packed
 from memiml_core.types.config import KeyConfig
 
 Tokens = list[int]
+
+
+class EncoderShape(NamedTuple):
+    width: int
+    first_position: int
 
 
 class KeyNetwork(nn.Module):
@@ -23,13 +29,19 @@ class KeyNetwork(nn.Module):
     sentiment, so that the embedding can stay good for subjects that stage one never saw.
     """
 
-    def __init__(self, config: KeyConfig) -> None:
+    def __init__(self, config: KeyConfig, shape: EncoderShape | None = None) -> None:
+        """Given the encoder's `shape`, it loads no encoder: the caller sets `exported`."""
         super().__init__()
         self.config = config
         self.tokenizer = Tokenizer(config.backbone)
-        self.encoder = load_encoder(config.backbone)
-        add_lora(self.encoder, config.backbone.lora_rank)
-        self.width: int = self.encoder.config.hidden_size
+        self.encoder: Any = None
+        if shape is None:
+            self.encoder = load_encoder(config.backbone)
+            add_lora(self.encoder, config.backbone.lora_rank)
+            # RoBERTa-style models number positions from after their padding index.
+            first_position = getattr(self.encoder.embeddings, "padding_idx", -1) + 1
+            shape = EncoderShape(self.encoder.config.hidden_size, first_position)
+        self.width, self.first_position = shape
         self.size = self.width + config.readout_size
         # Raw embeddings all point much the same way; removing that direction spreads the keys out.
         self.centre = nn.Parameter(torch.zeros(self.width))
@@ -43,12 +55,12 @@ class KeyNetwork(nn.Module):
             for prefix in (config.query_prefix, config.line_prefix)
         }
         self._suffix_ids = [self.tokenizer.pretrained.sep_token_id]
-        # RoBERTa-style models number positions from after their padding index.
-        self.first_position: int = getattr(self.encoder.embeddings, "padding_idx", -1) + 1
         self.form = "fp32"
         """The precision in which the encoder runs."""
         self.exported: Callable[[Sequence[Tokens]], list[Tensor]] | None = None
         """A faster form of the encoder, whose states are the same to the last bit in any batch."""
+        self.for_queries: Callable[[Sequence[Tokens]], list[Tensor]] | None = None
+        """One that is faster still, since it need not promise that."""
 
     def windows(self, text: str, prefix: str | None = None) -> list[Tokens]:
         """The text as one or more inputs of nearly equal length, each of which fits the encoder's window."""
@@ -76,17 +88,11 @@ class KeyNetwork(nn.Module):
     def embed(self, states: Sequence[Tensor]) -> Tensor:
         """Centred unit embeddings, [inputs, width]."""
         pooled = [tokens[0] if self.config.pooling == "cls" else tokens.mean(0) for tokens in states]
-        return normalize(normalize(torch.stack(pooled)) - self.centre)
+        return self._centred(torch.stack(pooled))
 
     def pool(self, states: Sequence[Tensor]) -> Tensor:
         """Unit keys, [inputs, size]."""
-        embeddings = self.embed(states)
-        if self.readout is None:
-            return embeddings
-        first = normalize(torch.stack([tokens[0] for tokens in states]))
-        features = self.readout(torch.cat([embeddings, first], dim=1) * self.width**0.5) / self.config.readout_size**0.5
-        # Detached, so that a loss on keys trains the encoder only through the readout.
-        return normalize(torch.cat([embeddings.detach(), features], dim=1))
+        return self._keys(self.embed(states), torch.stack([tokens[0] for tokens in states]))
 
     def embeddings_of(self, keys: Tensor) -> Tensor:
         """Each key's embedding without the readout's features, as a unit vector."""
@@ -98,4 +104,24 @@ class KeyNetwork(nn.Module):
     @torch.inference_mode()
     def rows(self, inputs: Sequence[Tokens]) -> list[Tensor]:
         """A key for each input: the function that the scheduler batches."""
-        return list(self(inputs))
+        states = (self.for_queries or self.states)(inputs)
+        if len(states) == 1:
+            return [self.pool(states)[0]]
+        # This is `pool`, in as many operator calls for many inputs as for two.
+        tokens = torch.cat(states)
+        starts = torch.tensor([0, *accumulate(map(len, states[:-1]))], device=tokens.device)
+        pooled = firsts = tokens[starts]
+        if self.config.pooling == "mean":
+            pooled = embedding_bag(torch.arange(len(tokens), device=tokens.device), tokens, starts, mode="mean")
+        return list(self._keys(self._centred(pooled), firsts))
+
+    def _centred(self, pooled: Tensor) -> Tensor:
+        return normalize(normalize(pooled) - self.centre)
+
+    def _keys(self, embeddings: Tensor, first_states: Tensor) -> Tensor:
+        if self.readout is None:
+            return embeddings
+        inputs = torch.cat([embeddings, normalize(first_states)], dim=1)
+        features = self.readout(inputs * self.width**0.5) / self.config.readout_size**0.5
+        # Detached, so that a loss on keys trains the encoder only through the readout.
+        return normalize(torch.cat([embeddings.detach(), features], dim=1))

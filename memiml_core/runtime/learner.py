@@ -132,6 +132,8 @@ class Learner(ABC, Generic[P]):
 
     def _query_keys(self, inputs: Sequence[Tokens]) -> Steps[Tensor]:
         """Keys for query texts, in calls that a scheduler can merge with other requests'."""
+        if len(inputs) == 1:
+            return (yield from call(self.keys.rows, inputs, len(inputs[0])))[0][None]
         order = sorted(range(len(inputs)), key=lambda row: len(inputs[row]))
         keys: list[Tensor] = []
         for batch in in_batches((inputs[row] for row in order), len, _CALL_TOKENS):

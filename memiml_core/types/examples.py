@@ -24,6 +24,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from memiml_core.types.config import Posted
 from memiml_core.types.labels import MAX_LABEL_LENGTH, clean_label
 from memiml_core.types.labels import fold_label as fold_label
+from memiml_core.types.steps import Steps
 
 Kind = Literal["classification", "multilabel", "dialogue"]
 
@@ -32,6 +33,7 @@ MAX_TEXT_LENGTH = 100_000
 MAX_DESCRIPTION_LENGTH = 4_000
 MAX_LABELS = 1_000
 MAX_MESSAGES = 2_000
+_DIGEST_LENGTH = 24
 
 
 def _not_blank(text: str) -> str:
@@ -99,6 +101,10 @@ class _Example(Posted):
         """Without the underscore, `dict(example)` would list it."""
         return _hash(self.content())
 
+    def work_out_digest(self) -> Steps[None]:
+        """Makes `digest` ready, with pauses if that takes long."""
+        yield from ()
+
     @property
     def default_id(self) -> str:
         return self.digest
@@ -115,7 +121,7 @@ class _Example(Posted):
 
 
 def _hash(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 class _Judged(_Example):
@@ -216,6 +222,16 @@ class Dialogue(_Said):
 
     def content(self) -> object:
         return [[message.role, message.content] for message in self.messages]
+
+    def work_out_digest(self) -> Steps[None]:
+        """`_hash`, a message at a time."""
+        if "_digest" not in self.__dict__:
+            digest = hashlib.sha256()
+            for number, message in enumerate(self.messages):
+                digest.update(f"{', ' if number else '['}{json.dumps([message.role, message.content])}".encode())
+                yield None
+            digest.update(b"]")
+            self.__dict__["_digest"] = digest.hexdigest()[:_DIGEST_LENGTH]
 
     @property
     def words(self) -> str:

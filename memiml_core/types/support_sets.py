@@ -53,6 +53,7 @@ def check_support(rows: Iterable[Example | Mapping[str, Any]], *, stamp: bool = 
             example = EXAMPLE.validate_python(fields)
         except ValidationError as error:
             raise InvalidInputError(describe_errors(error.errors(), f"examples[{row}]")) from None
+        yield from example.work_out_digest()
         if stamp and isinstance(example, Dialogue | Fact) and example.time is None:
             example = example.model_copy(update={"time": now - timedelta(microseconds=len(rows) - row)})
         kinds = _narrowed(kinds, example, row)

@@ -100,6 +100,7 @@ def evaluate(
     judge: Annotated[str | None, typer.Option(help="The entailment model to tune for C-score.")] = None,
     work: Work = Path("runs"),
     device: Device = "auto",
+    precision: Annotated[Literal["auto", "fp32"], typer.Option(help="As for `memiml serve`.")] = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Run the meta-test through the code that serves."""
@@ -110,7 +111,7 @@ def evaluate(
 
         parts: list[Any] = [part.value for part in untrained or ()]
         table = Evaluation(data, benchmark or (), split, parts, dialogues, speakers, cache, judge, work, replies).of(
-            Bundle.open(bundle), choose_device(device)
+            Bundle.open(bundle), choose_device(device), precision
         )
     typer.echo(json.dumps(table, indent=2) if as_json else markdown_table("benchmark", table))
 

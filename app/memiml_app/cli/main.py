@@ -1,6 +1,7 @@
 """The `memiml` command."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -76,6 +77,7 @@ def serve(
     if (cores := core_quota()) and cores < len(os.sched_getaffinity(0)):
         for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
             os.environ.setdefault(name, str(cores))
+    gc.disable()  # Until the models are loaded, collections would only walk objects that stay.
     # Imported here, so that --help and a wrong setting do not wait for torch.
     from memiml_app.http import server
 
@@ -90,6 +92,8 @@ def serve(
             run(server.serve(settings))
     except MemimlError as error:
         fail(str(error))
+    finally:
+        gc.enable()
 
 
 @app.command()

@@ -203,3 +203,6 @@ class ExamplePage(Frozen):
 
 class Status(Frozen):
     status: str
+    warning: str | None = Field(
+        default=None, exclude_if=lambda warning: warning is None, description="A promise that cannot be kept just now."
+    )

@@ -56,5 +56,6 @@ async def serve(settings: Settings) -> None:
     """Loads the models, then answers until SIGINT or SIGTERM, finishing the requests in flight."""
     async with open_service(settings) as service:
         gc.freeze()  # Or every full collection would walk the models' objects, which stalls all requests.
+        gc.enable()
         sys.setswitchinterval(0.0005)  # Beside a thread that reads a file, each tensor operation waits this long.
         await uvicorn.Server(configure(settings, service)).serve()

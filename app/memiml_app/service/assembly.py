@@ -44,6 +44,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         else:
             store = SqliteStore(settings.data_dir)
         stack.push_async_callback(store.close)
+        metrics.erasure_delay.set_function(lambda: store.erasure_delay)
         _log.info("Tasks are kept in %s.", "Redis" if url else settings.data_dir)
         await catalogue.load_defaults()
         scheduler = Scheduler(settings.queue_size, metrics, batch_cost_on(device))

@@ -1,7 +1,10 @@
 """The models that the service offers, and which one a task uses."""
 
 import asyncio
+import ctypes
+import gc
 import logging
+import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -96,7 +99,9 @@ class Catalogue:
 
         def load() -> None:
             try:
-                loaded.set_result(load_learner(self._bundles[name], self._device, precision=self._precision))
+                learner = load_learner(self._bundles[name], self._device, precision=self._precision)
+                _return_free_memory(is_thorough="transformers" in sys.modules)
+                loaded.set_result(learner)
             except Exception as error:
                 loaded.set_exception(error)
 
@@ -104,3 +109,11 @@ class Catalogue:
         # halves the model thread's speed. So loading gets a thread that ends.
         threading.Thread(target=load, name="loading", daemon=True).start()
         self._learners[name] = await asyncio.wrap_future(loaded)
+
+
+def _return_free_memory(is_thorough: bool) -> None:
+    """Loading through transformers leaves hundreds of megabytes in cycles, and glibc keeps what is freed."""
+    if is_thorough:
+        gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

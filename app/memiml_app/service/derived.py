@@ -19,18 +19,20 @@ def state_tag(learner: Learner[Any], record: Record) -> str:
 
 def encode(learner: Learner[Any], rows: Sequence[Row]) -> Steps[tuple[list[Example], list[Features]]]:
     """Parses the rows that are not yet parsed, and computes features that are absent, damaged or another model's."""
-    missing = []
+    missing: list[tuple[Row, Example]] = []
     for row in [row for row in rows if row.features is None]:
+        example = yield from row.parse()
         if row.features is None:  # Another job may have come to it first.
-            if (found := load_if_intact(row.blob, _features_tag(learner, row.example))) is None:
-                missing.append(row)
+            if (found := load_if_intact(row.blob, _features_tag(learner, example))) is None:
+                missing.append((row, example))
             else:
                 row.features, row.blob = found, None
         yield None
-    for row, found in zip(missing, (yield from learner.encode_all([row.example for row in missing])), strict=True):
-        _set_features(learner, row, found)
+    encoded = yield from learner.encode_all([example for _, example in missing])
+    for (row, example), found in zip(missing, encoded, strict=True):
+        _set_features(learner, row, example, found)
         yield None
-    return [row.example for row in rows], [row.features or {} for row in rows]
+    return [row.example for row in rows if row.example], [row.features or {} for row in rows]
 
 
 def check_and_encode(
@@ -54,7 +56,7 @@ def rebuild(working: WorkingSet) -> Steps[TaskState]:
     examples, features = yield from encode(learner, rows)
     state, extended = yield from learner.extend_and_learn(working.record.kind, examples, features, working.memo)
     for place, fuller in extended.items():
-        _set_features(learner, rows[place], fuller)
+        _set_features(learner, rows[place], examples[place], fuller)
     return state
 
 
@@ -74,8 +76,8 @@ def restore(learner: Learner[Any], record: Record, blob: bytes) -> Steps[TaskSta
     return TaskState.from_tensors(tensors, learner.device) if tensors else None
 
 
-def _set_features(learner: Learner[Any], row: Row, features: Features) -> None:
-    row.set_features(features, dump_with_checksum(features, _features_tag(learner, row.example)))
+def _set_features(learner: Learner[Any], row: Row, example: Example, features: Features) -> None:
+    row.set_features(features, dump_with_checksum(features, _features_tag(learner, example)))
 
 
 def _features_tag(learner: Learner[Any], example: Example) -> str:

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic_core import from_json
+
 from memiml_app.store.base import Change, Record, Stored
 from memiml_core.runtime.learner import Features, Learner
 from memiml_core.runtime.state import Memo
 from memiml_core.types.examples import EXAMPLE, Example
+from memiml_core.types.steps import Steps
 
 _ROW_BYTES = 2500
 
@@ -15,22 +18,26 @@ _ROW_BYTES = 2500
 class Row:
     """One example. The revisions that hold it share this object, which the model thread fills in."""
 
-    __slots__ = ("_example", "blob", "features", "is_saved", "json", "nbytes")
+    __slots__ = ("blob", "example", "features", "is_saved", "json", "nbytes")
 
     def __init__(self, stored: Stored) -> None:
         self.json, self.blob = stored
         self.nbytes = _ROW_BYTES + 4 * len(self.json) + 2 * len(self.blob or b"")
         """About how much memory it takes once it is parsed."""
-        self._example: Example | None = None
+        self.example: Example | None = None
         self.features: Features | None = None
         self.is_saved = True
         """Whether the store has the features. Until it does, `blob` is what to save."""
 
-    @property
-    def example(self) -> Example:
-        if self._example is None:
-            self._example = EXAMPLE.validate_json(self.json)
-        return self._example
+    def parse(self) -> Steps[Example]:
+        """Sets `example`. A dialogue can take many megabytes, so each stage of that is a step."""
+        if self.example is None:
+            fields = from_json(self.json, cache_strings="keys")
+            yield None
+            example = EXAMPLE.validate_python(fields)
+            yield from example.work_out_digest()
+            self.example = self.example or example
+        return self.example
 
     def set_features(self, features: Features, blob: bytes) -> None:
         self.features, self.blob, self.is_saved = features, blob, False

@@ -20,6 +20,12 @@ from memiml_core.types.examples import Kind
 PAGE_BYTES = 4 * 2**20
 SWEEP_SECONDS = 5
 """How often a store erases expired tasks, and clears erased text from its logs."""
+OVERDUE_SECONDS = 45
+"""An `erasure_delay` past this may break the promise of a minute."""
+ERASURE_HELD_UP = (
+    "SQLite's log cannot be emptied, so erased text stays in its files. End any other program's long transaction on "
+    "them, and check that the disk has room."
+)
 
 
 class TaskRef(NamedTuple):
@@ -148,6 +154,11 @@ class Store(ABC):
     @abstractmethod
     async def ping(self) -> None:
         """Raises unless the store can be read, and written as far as it knows."""
+
+    @property
+    def erasure_delay(self) -> float:
+        """The seconds for which something else has kept erased text from being cleared from the store's files."""
+        return 0.0
 
     @abstractmethod
     async def close(self) -> None: ...

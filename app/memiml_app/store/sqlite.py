@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,12 +12,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from memiml_app.errors import StoreError
-from memiml_app.store import sqlite_schema
+from memiml_app.store import base, sqlite_schema
 from memiml_app.store.base import PAGE_BYTES, SWEEP_SECONDS, Change, Record, Snapshot, Store, Stored, TaskRef
 
 T = TypeVar("T")
 
-OVERDUE_SECONDS = 45
 _BUSY_MILLISECONDS = 10_000
 _TASK = "tenant = ? AND task = ?"
 _LIVE = "(expires_at IS NULL OR expires_at > ?)"
@@ -28,7 +28,8 @@ class _ThreadedConnection:
 
     def __init__(self, path: Path, begin: str) -> None:
         self._begin, self.has_failed = begin, False
-        self._log_file, self._log_emptied_at = Path(f"{path.resolve()}-wal"), time.monotonic()
+        self._log_file, self._warned_at = Path(f"{path.resolve()}-wal"), -math.inf
+        self.held_up_since: float | None = None
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self.connection = sqlite3.connect(
             path, timeout=_BUSY_MILLISECONDS / 1000, isolation_level=None, check_same_thread=False
@@ -54,21 +55,20 @@ class _ThreadedConnection:
     def _empty_log(self) -> None:
         """`secure_delete` zeroes pages, but the log still holds their older copies.
 
-        A long read transaction needs those. Waiting for it would hold up all writes, so the sweep retries.
+        A long read transaction needs those: it can still read the text, so nothing may clear it. Waiting for its end
+        would hold up all writes, so the sweep retries.
         """
+        self.held_up_since = self.held_up_since or time.monotonic()
         self.connection.execute("PRAGMA busy_timeout = 100")
         with suppress(sqlite3.OperationalError, OSError):  # The disk may be full. The write itself has succeeded.
             # Emptying even an empty log sends a `.backup` in progress back to its first page.
             is_empty = not self._log_file.stat().st_size
             if is_empty or not self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                self._log_emptied_at = time.monotonic()
+                self.held_up_since = None
         self.connection.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
-        if time.monotonic() > self._log_emptied_at + OVERDUE_SECONDS:
-            self._log_emptied_at = time.monotonic()
-            _log.warning(
-                "SQLite's log cannot be emptied, so erased text stays in its files. End any other program's long "
-                "transaction on them, and check that the disk has room."
-            )
+        if time.monotonic() > max(self.held_up_since or math.inf, self._warned_at) + base.OVERDUE_SECONDS:
+            self._warned_at = time.monotonic()
+            _log.warning(base.ERASURE_HELD_UP)
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -199,6 +199,11 @@ class SqliteStore(Store):
             )
             await self._writes.transact(lambda db: db.execute("DROP TABLE IF EXISTS probe"))
             self._writes.has_failed = False
+
+    @property
+    def erasure_delay(self) -> float:
+        since = self._writes.held_up_since
+        return time.monotonic() - since if since else 0.0
 
     async def close(self) -> None:
         self._sweeper.cancel()

@@ -32,14 +32,24 @@ class Formatter(logging.Formatter):
 
 def install() -> None:
     # Imported here, so that the client commands do not wait for it.
-    from transformers.utils import logging as transformers_logging
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if not sys.stderr.isatty():
-        transformers_logging.disable_progress_bar()
-    for name in ("transformers", "huggingface_hub"):
-        logging.getLogger(name).handlers, logging.getLogger(name).propagate = [], True
+        disable_progress_bars()  # transformers follows this, if it comes to be imported.
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter(as_json=not sys.stderr.isatty()))
+
+    def only_ours(record: logging.LogRecord) -> bool:
+        """transformers adds a plain handler whenever it is imported. This runs before that one would."""
+        for name in libraries:
+            del logging.getLogger(name).handlers[1:]
+            logging.getLogger(name).propagate = True
+        return False
+
+    libraries, first = ("transformers", "huggingface_hub"), logging.Handler()
+    first.addFilter(only_ours)
+    for name in libraries:
+        logging.getLogger(name).handlers = [first]
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     for name in ("memiml", "uvicorn"):

@@ -27,5 +27,8 @@ class Metrics:
         )
         self.queue_depth = Gauge("memiml_queue_depth", "Places taken in the queue of model work.", registry=registry)
         self.cache_bytes = Gauge("memiml_cache_bytes", "The size of the cached task states.", registry=registry)
+        self.erasure_delay = Gauge(
+            "memiml_erasure_delay_seconds", "How long erased text has been kept in SQLite's files.", registry=registry
+        )
         lookups = Counter("memiml_cache_lookups", "Lookups of a task's state.", ["result"], registry=registry)
         self.cache_hits, self.cache_misses = lookups.labels("hit"), lookups.labels("miss")

@@ -4,6 +4,7 @@ It compares plain embeddings, not points under the task's metric. That metric su
 have in common, which is just what an out-of-scope text lacks.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -31,39 +32,70 @@ class Familiarity(NamedTuple):
     is_strange: list[bool]
 
 
-def familiarity_weights(keys: KeyNetwork, support: Support, memory: Memory, guided: bool) -> dict[str, Tensor]:
-    """What `familiarity_of` needs in a state."""
+class Taught(NamedTuple):
+    """What familiarity is judged against, for each of B tasks. Their memories are padded to S slots."""
+
+    embeddings: Tensor
+    """[B, S, width]"""
+    is_example: Tensor
+    """[B, S]"""
+    values: Tensor
+    """[B, S, labels]"""
+    is_slot: Tensor
+    """False where a row only pads, [B, S]"""
+    floor: Tensor
+    """[B]"""
+    label_embeddings: Tensor | None
+    """[B, labels, width]"""
+
+
+def with_familiarity(state: TaskState, keys: KeyNetwork, support: Support, guided: bool) -> TaskState:
+    """Adds what `familiarity_of` needs to a state, in 32 bits so that no prediction has to convert it."""
+    memory = state.memory
+    assert memory
     embeddings, is_example = memory.columns["embeddings"].float(), memory.columns["is_example"]
     weights = {"familiarity_floor": _floor(embeddings, is_example, keys.embeddings_of(support.pile))}
     if guided:
         sums = memory.columns["values"].T.float() @ embeddings + _NAME_WEIGHT * keys.embeddings_of(support.names.keys)
-        weights["label_embeddings"] = sums.half()
-    return weights
+        weights["label_embeddings"] = sums
+    memory = Memory(memory.slots, memory.keys, **memory.columns | {"embeddings": embeddings})
+    return replace(state, memory=memory, weights=state.weights | weights)
 
 
 def familiarity_of(state: TaskState, embeddings: Tensor) -> Familiarity:
-    """The mean cosine with the nearest taught texts, rising to 1 for one of those texts itself.
-
-    A label that has no example counts by the cosine with its name or description.
-    """
+    """For one task's queries."""
     assert state.memory
-    taught, is_example = state.memory.columns["embeddings"].float(), state.memory.columns["is_example"]
-    cosines = embeddings @ taught.T
-    nearest, rows = cosines.topk(min(_NEAREST, len(taught)))
-    of_names = cosines.masked_fill(is_example, -1).amax(1)
-    levels = torch.stack([nearest.mean(1), 2 * nearest[:, 0] - 1, of_names]).amax(0).clamp(max=1)
-    is_strange = levels < state.weights["familiarity_floor"]
-    if "label_embeddings" in state.weights and len(taught) > 1:
+    taught, is_example, values = (state.memory.columns[name][None] for name in Taught._fields[:3])
+    floor, of_labels = state.weights["familiarity_floor"][None], state.weights.get("label_embeddings")
+    task = Taught(taught, is_example, values, torch.ones_like(is_example), floor, of_labels)
+    levels, is_strange = familiarities(task, embeddings[None])
+    return Familiarity(levels[0].tolist(), is_strange[0].tolist())
+
+
+def familiarities(taught: Taught, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+    """The level of each of the queries [B, Q, width], and whether it is strange, [B, Q].
+
+    The level is the mean cosine with the nearest taught texts, rising to 1 for one of those texts itself. A label that
+    has no example counts by the cosine with its name or description.
+    """
+    cosines = (embeddings @ taught.embeddings.transpose(1, 2)).masked_fill(~taught.is_slot[:, None], -2)
+    nearest, rows = cosines.topk(count := min(_NEAREST, int(cosines.shape[2])))
+    first, is_real = nearest[:, :, 0], taught.is_slot[:, None, :count].float()
+    of_names = cosines.masked_fill(taught.is_example[:, None], -1).amax(2)
+    mean = (nearest * is_real).sum(2) / is_real.sum(2)
+    levels = torch.maximum(torch.maximum(mean, 2 * first - 1), of_names).clamp(max=1)
+    is_strange = levels < taught.floor[:, None]
+    if taught.label_embeddings is not None and count > 1:
         # A text may borrow one example's wording and change its subject. It then loses what ties that example to
         # the rest of its label. Where the wording is what makes the label, as with sentiment, the tie holds.
-        example = taught[rows[:, 0]]
-        labels = state.memory.columns["values"][rows[:, 0]].float()
-        rest = normalize(labels @ state.weights["label_embeddings"].float() - example, eps=0.5)
-        tie, examples_tie = (embeddings * rest).sum(1), (example * rest).sum(1)
-        is_echo = (nearest[:, 0] - nearest[:, 1] > _ECHO_GAP) & is_example[rows[:, 0]] & (examples_tie > _LEAST_TIE)
-        is_echo &= tie < examples_tie * (nearest[:, 0] + 0.1).clamp(max=_KEPT_TIE)
+        slot = torch.arange(rows.shape[0], device=rows.device)[:, None], rows[:, :, 0]
+        example = taught.embeddings[slot]
+        rest = normalize(taught.values[slot].float() @ taught.label_embeddings - example, dim=2, eps=0.5)
+        tie, examples_tie = (embeddings * rest).sum(2), (example * rest).sum(2)
+        is_echo = (first - nearest[:, :, 1] > _ECHO_GAP) & taught.is_slot[:, 1:2] & taught.is_example[slot]
+        is_echo = is_echo & (examples_tie > _LEAST_TIE) & (tie < examples_tie * (first + 0.1).clamp(max=_KEPT_TIE))
         levels, is_strange = torch.where(is_echo, torch.minimum(levels, tie), levels), is_strange | is_echo
-    return Familiarity(levels.tolist(), is_strange.tolist())
+    return levels, is_strange
 
 
 def _floor(embeddings: Tensor, is_example: Tensor, pile: Tensor) -> Tensor:

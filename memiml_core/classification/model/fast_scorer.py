@@ -1,60 +1,92 @@
-"""The default classifier's scoring as an ONNX graph. For one query, torch's call overhead exceeds the arithmetic."""
+"""A single query's recall and scoring as ONNX graphs. For one query, torch's call overhead exceeds the arithmetic."""
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from memiml_core.backbones.compiled import as_bytes, as_tensor, compiled
 from memiml_core.backbones.graphs import Traceable, export, session
+from memiml_core.classification.fitting.familiarity import with_familiarity
 from memiml_core.classification.fitting.support import Support
 from memiml_core.classification.model.across_tasks import Stacked, stack, unstack
 from memiml_core.classification.model.imitating import ImitatingClassifier
 from memiml_core.classification.model.network import Queries
+from memiml_core.classification.single_queries import SingleQueries, SingleQuery
 from memiml_core.method.memory import Slot
 from memiml_core.types.examples import Kind
 from memiml_core.types.steps import run
 
-_BY_LABEL = ("head", "ordinal_centroids", "sentiments", "prior", "value_rows", "value_bias", "absent", "term_logits")
-_AXES = dict.fromkeys(_BY_LABEL, ("labels",)) | {
-    "distances": ("slots",),
-    "neighbours": ("slots",),
-    "values": ("slots", "labels"),
-}
+Function = Callable[[Stacked], Sequence[Tensor]]
+Shapes = Sequence[tuple[int, int]]
+"""The ways and shots of some tasks."""
+
+_TRACED, _CHECKED = [(3, 2), (2, 1)], [(2, 1), (4, 9), (3, 3)]
 _log = logging.getLogger("memiml")
 
 
-def export_scoring(network: ImitatingClassifier) -> None:
-    """Sets `network.exported`, if the graphs agree with `score` on tasks of other shapes than they were traced with."""
-    scorers = {kind: _scorer(network, kind) for kind in network.kinds}
-    for kind, scorer in scorers.items():
-        example = _example(network, kind, [(2, 1), (4, 9)])
-        if not torch.allclose(scorer(example), network.score(*unstack(kind, example)), atol=1e-4):
-            _log.warning("The scoring graph differs from the model, so it is not used.")
-            return
-    network.exported.update(scorers.items())
+def export_scoring(singles: SingleQueries, identity: object) -> None:
+    """Gives a classifier its graphs, if they agree with it on tasks of other shapes than they were traced with.
+
+    `identity` stands for its config and weights.
+    """
+    network = singles.network
+    weights = nn.ModuleList([network.theta, network.omega])
+
+    def to_score(kind: Kind, shapes: Shapes) -> Stacked:
+        neighbours, queries = network.config.memory.neighbours, _random_queries(network, kind, shapes)
+        tasks = [(state, Queries.of(state, [text], key[None], neighbours)) for state, text, key in queries]
+        return stack(tasks, network.scoring_weights)
+
+    def score(kind: Kind, stacked: Stacked) -> list[Tensor]:
+        return [network.score(*unstack(kind, stacked))]
+
+    def to_recall(shapes: Shapes) -> Stacked:
+        return singles.stack(_random_queries(network, "classification", shapes))
+
+    singles.exported = _graph(("recall", identity), weights, singles.recall, to_recall)
+    graphs = {k: _graph((k, identity), weights, partial(score, k), partial(to_score, k)) for k in network.kinds}
+    if all(graphs.values()):
+        network.exported.update({kind: partial(_first_output, graph) for kind, graph in graphs.items() if graph})
 
 
-def _example(network: ImitatingClassifier, kind: Kind, shapes: Sequence[tuple[int, int]]) -> Stacked:
-    """A query to a random task for each pair of ways and shots."""
-    tasks, generator = [], torch.Generator().manual_seed(0)
+def _graph(
+    name: object, weights: nn.Module, function: Function, inputs: Callable[[Shapes], Stacked]
+) -> Function | None:
+    def build() -> dict[str, Tensor]:
+        example, check = inputs(_TRACED), inputs(_CHECKED)
+        varying = {name: {axis: f"{name}_{axis}" for axis in range(x.ndim)} for name, x in example.items()}
+        traced = Traceable(weights, lambda *given: tuple(function(dict(zip(example, given, strict=True)))))
+        expected = {f"output_{number}": output for number, output in enumerate(function(check))}
+        graph = as_tensor(export(traced, example, varying))
+        return {name: tensor.clone() for name, tensor in (check | expected).items()} | {"graph": graph}
+
+    parts = compiled(name, (), build)
+    graph = session(as_bytes(parts["graph"]), threads=1)
+    used = [given.name for given in graph.get_inputs()]
+
+    def run_graph(stacked: Stacked) -> list[Tensor]:
+        return list(map(torch.from_numpy, graph.run(None, {name: stacked[name].numpy() for name in used})))
+
+    if all(torch.allclose(found, parts[f"output_{n}"], atol=1e-4) for n, found in enumerate(run_graph(parts))):
+        return run_graph
+    _log.warning("A scoring graph differs from the model, so it is not used.")
+    return None
+
+
+def _first_output(graph: Function, stacked: Stacked) -> Tensor:
+    return graph(stacked)[0]
+
+
+def _random_queries(network: ImitatingClassifier, kind: Kind, shapes: Shapes) -> list[SingleQuery]:
+    queries, generator = [], torch.Generator().manual_seed(0)
     for ways, shots in shapes:
         keys = normalize(torch.randn(ways * shots + 1, network.keys.size, generator=generator))
-        slots = [Slot("", "", (str(row % ways),)) for row in range(ways * shots)]
-        state = run(network.fit(Support.of(kind, slots, keys[1:])))
-        tasks.append((state, Queries.of(state, [""], keys[:1], network.config.memory.neighbours)))
-    return stack(tasks, network.scoring_weights)
-
-
-def _scorer(network: ImitatingClassifier, kind: Kind) -> Callable[[Stacked], Tensor]:
-    example = _example(network, kind, [(3, 2), (2, 1)])
-    varying = {name: dict(enumerate(("queries", *_AXES.get(name, ())))) for name in example}
-
-    def score(*inputs: Tensor) -> Tensor:
-        return network.score(*unstack(kind, dict(zip(example, inputs, strict=True))))
-
-    weights = torch.nn.ModuleList([network.theta, network.omega])
-    graph = session(export(Traceable(weights, score), example, varying), threads=1)
-    used = [given.name for given in graph.get_inputs()]
-    return lambda stacked: torch.from_numpy(graph.run(None, {name: stacked[name].numpy() for name in used})[0])
+        slots = [Slot("", f"text {row}", (str(row % ways),)) for row in range(ways * shots)]
+        support = Support.of(kind, slots, keys[1:])
+        state = with_familiarity(run(network.fit(support)), network.keys, support, network.config.guided)
+        queries.append(SingleQuery(state, f"a text {shots}", keys[0]))
+    return queries

@@ -130,7 +130,7 @@ def test_an_erasure_ends_during_a_backup_and_the_backup_ends_between_sweeps(quic
 
 
 def test_a_deletion_during_a_long_read_is_cleared_once_that_ends(quick_sweeps, bundles, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("memiml_app.store.sqlite.OVERDUE_SECONDS", 0.5)
+    monkeypatch.setattr("memiml_app.store.base.OVERDUE_SECONDS", 0.5)
     with serving(bundle=bundles, data_dir=tmp_path) as api:
         api.teach("t", [EXAMPLE])
         with closing(sqlite3.connect(tmp_path / "tasks.sqlite3")) as backup:
@@ -138,7 +138,10 @@ def test_a_deletion_during_a_long_read_is_cleared_once_that_ends(quick_sweeps, b
             api.ok("DELETE", "/tasks/t")
             assert SECRET.encode() in on_disk(tmp_path)
             wait_until(lambda: "erased text stays" in caplog.text, 20)
+            assert "erased text stays" in api.ok("GET", "/ready")["warning"]
+            assert float(re.search(r"\nmemiml_erasure_delay_seconds (.+)", api.get("/metrics").text)[1]) > 0.5
         wait_until(lambda: SECRET.encode() not in on_disk(tmp_path), 20)
+        wait_until(lambda: api.ok("GET", "/ready") == {"status": "ready"}, 20)
 
 
 @pytest.mark.anyio

@@ -1,6 +1,8 @@
 """The forms that serve, against the plain model that trains."""
 
 import logging
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -75,3 +77,16 @@ def test_queries_to_different_tasks_score_together_as_they_do_alone(classifier, 
         tasks.append((state, Queries.of(state, ["a"], key, classifier.network.config.memory.neighbours)))
     for together, task in zip(classifier.network.score_all(tasks), tasks, strict=True):
         torch.testing.assert_close(together, classifier.network.score(*task), atol=1e-5, rtol=0)
+
+
+def test_a_second_start_needs_no_transformers_and_answers_alike(classifier, classifier_bundle):
+    script = f"""
+import sys
+from memiml_core import load_bundle
+model = load_bundle({str(classifier_bundle)!r}, "cpu")
+assert model.keys.form == "int8" and model.singles.exported and model.network.exported
+assert "transformers" not in sys.modules
+print(model.predict(model.adapt({reviews(6)}), ["the lamp"])[0].confidence)
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert float(printed) == pytest.approx(classifier.predict(classifier.adapt(reviews(6)), ["the lamp"])[0].confidence)

@@ -8,7 +8,6 @@ from torch.nn.functional import normalize
 
 from memiml_core import InvalidInputError, TaskConflictError, load_bundle
 from memiml_core.classification.fitting.metric import TaskMetric
-from memiml_core.classification.model import imitating
 from memiml_core.runtime.state import TaskState
 from memiml_core.runtime.tensor_files import dump_with_checksum, load_if_intact
 from memiml_core.types.predictions import Options
@@ -76,16 +75,14 @@ def test_a_text_is_scored_the_same_alone_and_in_a_batch(model):
     assert_close([p.scores for p in together], [scores(model, state, [text])[0] for text in texts])
 
 
-def test_requests_to_different_tasks_share_a_batch_and_keep_their_scores(classifier, monkeypatch):
+def test_requests_to_different_tasks_share_a_batch_and_keep_their_scores(classifier):
     states = [classifier.adapt(reviews(4 + 2 * n, seed=n, labels=(f"good {n}", f"bad {n}"))) for n in range(3)]
     states.append(classifier.adapt({"text": f"the {topic}", "label": topic} for topic in TOPICS[:6]))
     requests = list(zip(states, TEXTS, strict=False))
     alone = [scores(classifier, state, [text])[0] for state, text in requests]
-    stacked, stack = [], imitating.stack
-    monkeypatch.setattr(imitating, "stack", lambda tasks, names: stacked.append(len(tasks)) or stack(tasks, names))
     jobs = [classifier.answer(state, [text], Options()) for state, text in requests]
     together, calls = run_and_count(gather(jobs, width=4, cost=1000))
-    assert (calls, stacked) == ([("rows", 4), ("score_all", 4)], [4])
+    assert calls == [("rows", 4), ("answer", 4)]
     assert_close([prediction.scores for (prediction,) in together], alone)
 
 

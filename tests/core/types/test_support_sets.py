@@ -62,3 +62,8 @@ def test_declarations_and_unlabelled_texts_go_with_either_kind_of_labels():
 def test_a_forgotten_text_does_not_declare_a_label():
     with pytest.raises(InvalidInputError, match=r"examples\[0\].text: Field required"):
         support_set([{"label": "billing"}])
+
+
+def test_a_dialogues_digest_is_the_same_when_it_is_worked_out_in_steps():
+    fields = {"messages": [{"role": "user", "content": 'é "a"\n😀'}, {"role": "assistant", "content": "b"}]}
+    assert support_set([fields])[0].digest == EXAMPLE.validate_python(fields).digest

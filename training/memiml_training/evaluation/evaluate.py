@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from memiml_core.backbones.freezing import Precision
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.dialogue.learner import DialogueLearner
 from memiml_core.models import load_learner
@@ -34,8 +35,8 @@ class Evaluation:
     work: Path = Path("runs")
     replies: int | None = None
 
-    def of(self, bundle: Bundle, device: torch.device) -> dict[str, Figures]:
-        learner = load_learner(bundle, device, self.untrained)
+    def of(self, bundle: Bundle, device: torch.device, precision: Precision = "auto") -> dict[str, Figures]:
+        learner = load_learner(bundle, device, self.untrained, precision)
         if isinstance(learner, DialogueLearner):
             return self._of_generator(learner)
         assert isinstance(learner, ClassificationLearner)

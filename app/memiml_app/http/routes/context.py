@@ -1,6 +1,8 @@
 """What a route is given about its request."""
 
 import asyncio
+import json
+import re
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any, Literal, TypeVar
 from weakref import WeakValueDictionary
@@ -25,6 +27,8 @@ from memiml_core.types.examples import ID_PATTERN
 T = TypeVar("T")
 
 _PARSING: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_MANY_OBJECTS = 20_000
+_ID = re.compile(ID_PATTERN)
 _REVISION = r'^(\*|"?[0-9a-f-]{1,64}"?)$'
 _MEANINGS = {
     401: "A missing or unknown key.",
@@ -51,10 +55,14 @@ def check_marks(body: bytes) -> bytes:
 
 
 def parse_json(body: bytes) -> Any:
+    body = body.removeprefix(b"\xef\xbb\xbf")
     try:
+        if len(body) > _MANY_OBJECTS and body.count(b"{") > _MANY_OBJECTS:
+            # A parser holds the GIL until it ends, except while it calls back into Python.
+            return json.loads(body.decode(), object_hook=lambda fields: fields)
         # This parser stops at 200 levels of nesting. Its cache of strings would keep users' text.
-        return from_json(body.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
-    except ValueError as error:
+        return from_json(body, cache_strings="keys")
+    except (ValueError, RecursionError) as error:
         raise BodyRefusedError(InvalidInputError(f"{NOT_JSON} This one has a fault: {error}.")) from None
 
 
@@ -96,6 +104,38 @@ class Route(APIRoute):
                 return await handle(bounded)
             except ClientDisconnect:
                 return Response(status_code=499)
+
+        return handler
+
+
+class DirectRoute(Route):
+    """For an endpoint that takes `request`, `app`, `ref` and `body`, and returns a model or a response.
+
+    Working those out takes FastAPI about as long as labelling a text does. A small, valid request skips that.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        model: Any = self.body_field and self.body_field.field_info.annotation
+
+        async def handler(request: Request) -> Response:
+            headers, id = request.headers, request.path_params["id"]
+            is_small = 0 < int(headers.get("content-length", 0)) <= limits.SMALL_BODY_BYTES
+            if not (is_small and headers.get("content-type") == "application/json" and _ID.fullmatch(id)):
+                return await handle(request)
+            try:
+                try:
+                    body = model.model_validate(parse_json(await request.body()))
+                except ValidationError as error:
+                    raise invalid_fields(error.errors(include_input=False)) from None
+                answer = await self.endpoint(
+                    request, request.app.state.service, TaskRef(request.state.tenant, id), body
+                )
+            except ClientDisconnect:
+                return Response(status_code=499)
+            if isinstance(answer, Response):
+                return answer
+            return Response(answer.model_dump_json(), media_type="application/json")
 
         return handler
 

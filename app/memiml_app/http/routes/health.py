@@ -6,6 +6,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from memiml_app.http.routes.context import REFUSALS, App
 from memiml_app.http.schemas import Status
+from memiml_app.store import base
 
 router = APIRouter(tags=["health"])
 
@@ -20,7 +21,8 @@ async def health() -> Status:
 async def ready(app: App) -> Status:
     """The store answers, and has room. The default models are loaded before the service starts to listen."""
     await app.store.ping()
-    return Status(status="ready")
+    is_overdue = app.store.erasure_delay > base.OVERDUE_SECONDS
+    return Status(status="ready", warning=base.ERASURE_HELD_UP if is_overdue else None)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

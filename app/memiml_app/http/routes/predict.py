@@ -9,14 +9,16 @@ from memiml_app.errors import ForbiddenError, TooLargeError
 from memiml_app.http.answers import answer_load, labels_as_json
 from memiml_app.http.auth import PREDICT_ONLY
 from memiml_app.http.replying import ReplyJob, reply_load
-from memiml_app.http.routes.context import BEARER, REFUSALS, App, Route, Task, unless_abandoned
+from memiml_app.http.routes.context import BEARER, REFUSALS, App, DirectRoute, Task, unless_abandoned
 from memiml_app.http.schemas import PredictRequest, PredictResponse, SearchResponse
 from memiml_core.classification.learner import ClassificationLearner
 from memiml_core.dialogue.learner import DialogueLearner
 from memiml_core.types.errors import TaskConflictError
 from memiml_core.types.predictions import Search
 
-router = APIRouter(prefix="/tasks", tags=["predictions"], responses=REFUSALS, dependencies=[BEARER], route_class=Route)
+router = APIRouter(
+    prefix="/tasks", tags=["predictions"], responses=REFUSALS, dependencies=[BEARER], route_class=DirectRoute
+)
 
 
 @router.post("/{id}/predict", response_model=PredictResponse, responses={200: {"content": {"text/event-stream": {}}}})

@@ -71,9 +71,9 @@ class Planner:
 def _twins_among(rows: Mapping[str, Row], taught: set[str], plain: set[str]) -> Steps[dict[str, Example]]:
     twins = {}
     for id, row in rows.items():
-        fields = vars(row.example)
+        fields = vars(example := (yield from row.parse()))
         if fields.get("unlabelled") in taught or fields.get("text") in plain:
-            twins[id] = row.example
+            twins[id] = example
         yield None
     return twins
 
