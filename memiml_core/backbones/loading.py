@@ -14,7 +14,7 @@ import torch
 from huggingface_hub import constants, snapshot_download
 from torch import Tensor
 
-from memiml_core.backbones.compiled import as_bytes, as_tensor, compiled, files_in
+from memiml_core.backbones.exported.compiled import as_bytes, as_tensor, compiled, files_in
 from memiml_core.backbones.packing import ATTENTION_NAME, packed_attention
 from memiml_core.types.config import BackboneConfig
 from memiml_core.types.errors import BackboneError

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, scaled_dot_product_attention
 
-from memiml_core.backbones import int8
-from memiml_core.backbones.compiled import as_bytes, as_tensor, compiled, files_in
+from memiml_core.backbones.exported import int8
+from memiml_core.backbones.exported.compiled import as_bytes, as_tensor, compiled, files_in
 from memiml_core.backbones.fast_layers import Layers, Product, watching
 from memiml_core.backbones.freezing import PROBE_TEXTS, Precision, agrees_with, first_that_agrees
 from memiml_core.backbones.loading import download

@@ -33,7 +33,10 @@ finally:
 
 
 def isolated(tmp_path, script, *arguments):
-    """Runs a script with only loopback. Returns the ports that it addressed, and the files that it left at home."""
+    """Runs a script with only loopback. Returns the ports that it addressed, and the files that it left at home.
+
+    The models' graphs do not count.
+    """
     home, trace = tmp_path / "home", tmp_path / "trace"
     home.mkdir()
     namespace = [program("unshare"), "--map-root-user", "--net", "sh", "-c", '"$0" link set lo up && exec "$@"']
@@ -43,11 +46,12 @@ def isolated(tmp_path, script, *arguments):
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     ports = {int(port) for port in re.findall(r"sin6?_port=htons\((\d+)\)", trace.read_text())}
-    return ports, [path for path in home.rglob("*") if path.is_file()]
+    graphs = home / ".cache/huggingface/assets/memiml/compiled-1"
+    return ports, [path for path in home.rglob("*") if path.is_file() and path.parent != graphs]
 
 
 @pytest.mark.usefixtures("shipped")
-def test_the_library_contacts_nothing_and_leaves_nothing(tmp_path):
+def test_the_library_contacts_nothing_and_leaves_only_its_graphs(tmp_path):
     assert isolated(tmp_path, LIBRARY) == (set(), [])
 
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from memiml_core.backbones.compiled import as_bytes, as_tensor, compiled
-from memiml_core.backbones.graphs import Traceable, export, session
+from memiml_core.backbones.exported.compiled import as_bytes, as_tensor, compiled
+from memiml_core.backbones.exported.graphs import Traceable, export, session
 from memiml_core.classification.fitting.familiarity import with_familiarity
 from memiml_core.classification.fitting.support import Support
 from memiml_core.classification.model.across_tasks import Stacked, stack, unstack

@@ -2,8 +2,8 @@ import huggingface_hub.constants
 import pytest
 import torch
 
-from memiml_core.backbones import compiled as module
-from memiml_core.backbones.compiled import compiled, files_in
+from memiml_core.backbones.exported import compiled as module
+from memiml_core.backbones.exported.compiled import compiled, files_in
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def as_bytes(tensor: Tensor) -> bytes:
 @cache
 def _code() -> str:
     """Stands for this package's source, and the libraries that trace and run a model."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py"))]
     return _digest((hashlib.sha256(b"".join(sources)).digest(), [version(name) for name in _LIBRARIES]))
 
 

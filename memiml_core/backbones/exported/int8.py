@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from memiml_core.backbones.exported.graphs import NEWER, Traceable, export, session
 from memiml_core.backbones.fast_layers import Layers, LinearFactory, Product, watching
-from memiml_core.backbones.graphs import NEWER, Traceable, export, session
 from memiml_core.backbones.packing import Span, packed
 
 Tokens = list[int]
