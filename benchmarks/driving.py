@@ -42,14 +42,14 @@ class Server:
 
 
 @asynccontextmanager
-async def running(*command: object, probe: str = "/openapi.json") -> AsyncIterator[Server]:
-    """The command is given a free port as its last argument."""
+async def running(*command: object, probe: str = "/openapi.json", **options: Any) -> AsyncIterator[Server]:
+    """The command is given a free port as its last argument. `options` are `Popen`'s."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     url, started = f"http://127.0.0.1:{port}", time.perf_counter()
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen([*map(str, command), str(port)], stdout=log, stderr=log) as process,
+        subprocess.Popen([*map(str, command), str(port)], stdout=log, stderr=log, **options) as process,
     ):
         try:
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(1800)) as session:
@@ -57,7 +57,7 @@ async def running(*command: object, probe: str = "/openapi.json") -> AsyncIterat
                     with suppress(aiohttp.ClientError):
                         async with session.get(url + probe, raise_for_status=True):
                             break
-                    await asyncio.sleep(0.1)
+                    await asyncio.sleep(0.02)
                 yield Server(session, url, process.pid, time.perf_counter() - started)
         except aiohttp.ClientError:
             log.seek(0)

@@ -1,6 +1,6 @@
 """Checks a device's answers against the CPU's, then times the engine beside plain PyTorch. It needs no network.
 
-Usage: python benchmarks/gpu.py [DEVICE] [TASKS]
+Usage: python benchmarks/gpu.py [DEVICE] [TASKS] [dialogue|dialogue-large]
 The backbones are random, with the real shapes, under the shipped bundles' trained weights. So times are real, and
 answers mean nothing. It exits with 1 if the answers disagree.
 """
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import constants
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import BertConfig, BertModel, BertTokenizer, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
@@ -26,10 +27,16 @@ from memiml_app.telemetry.metrics import Metrics
 from memiml_core import load_bundle
 from memiml_core.models import choose_device
 from memiml_core.runtime.bundle import SHIPPED
+from memiml_core.types.examples import Message
 from memiml_core.types.predictions import Options
-from memiml_core.types.steps import Steps
+from memiml_core.types.steps import Steps, run
 
-REPLY_TOKENS, PASTED_TOKENS = 14, 550
+REPLY_TOKENS = 14
+SHAPES = {
+    "dialogue": (32, 15, 5, 960, 2560),
+    "dialogue-large": (24, 32, 32, 2048, 8192),
+}
+SHAPE_FIELDS = "num_hidden_layers num_attention_heads num_key_value_heads hidden_size intermediate_size"
 WORDS = [a + b + c + d for a in "bcdfghjklmnp" for b in "aeiou" for c in "bcdfghjklmnprstvwz" for d in "aeiouy"]
 rng = random.Random(0)
 
@@ -38,7 +45,7 @@ def sentence() -> str:
     return "how is the " + " ".join(rng.choices(WORDS, k=rng.randint(5, 13))) + " for you"
 
 
-def write_bundles(folder: Path) -> tuple[BertModel, LlamaForCausalLM]:
+def write_bundles(folder: Path, generator: str) -> tuple[BertModel, LlamaForCausalLM]:
     torch.manual_seed(0)
     words = ["how", "is", "the", "for", "you", "query", "passage", ":", "a", "i", *WORDS]
     BertTokenizer(
@@ -52,12 +59,12 @@ def write_bundles(folder: Path) -> tuple[BertModel, LlamaForCausalLM]:
     tokenizer = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(pieces)}, "?"))
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder / "lm")
-    shape = {"num_hidden_layers": 32, "num_attention_heads": 15, "num_key_value_heads": 5, "tie_word_embeddings": True}
-    lm = LlamaForCausalLM(LlamaConfig(vocab_size=len(pieces), hidden_size=960, intermediate_size=2560, **shape))
+    shape = dict(zip(SHAPE_FIELDS.split(), SHAPES[generator], strict=True))
+    lm = LlamaForCausalLM(LlamaConfig(vocab_size=len(pieces), tie_word_embeddings=True, **shape))
     encoder.save_pretrained(folder / "encoder")
     lm.save_pretrained(folder / "lm")
-    for name in ("classifier", "dialogue"):
-        config = json.loads((shutil.copytree(SHIPPED / name, folder / name) / "config.json").read_text())
+    for name, shipped in (("classifier", "classifier"), ("dialogue", generator)):
+        config = json.loads((shutil.copytree(SHIPPED / shipped, folder / name) / "config.json").read_text())
         model = config["model"]
         model["keys"]["backbone"]["name"] = str(folder / "encoder")
         if name == "dialogue":
@@ -78,7 +85,7 @@ def dialogues() -> list[dict[str, Any]]:
 
 
 def agrees(folder: Path, classifier: Any, generator: Any) -> bool:
-    """The large task's memory is searched by faiss-gpu, where that is installed."""
+    """A single text goes with other tasks' texts. For several, faiss-gpu searches the large memory if it is there."""
     supports, voice, texts = (
         [labelled(10), labelled(1100 if classifier.device.type == "cuda" else 40)],
         dialogues(),
@@ -86,9 +93,8 @@ def agrees(folder: Path, classifier: Any, generator: Any) -> bool:
     )
 
     def scores(model: Any) -> torch.Tensor:
-        return torch.tensor(
-            [list(p.scores.values()) for rows in supports for p in model.predict(model.adapt(rows), texts)]
-        )
+        requests = [(state, asked) for state in map(model.adapt, supports) for asked in (texts, texts[:1])]
+        return torch.tensor([list(p.scores.values()) for request in requests for p in model.predict(*request)])
 
     def loss(model: Any) -> float:
         return -float(
@@ -125,12 +131,13 @@ def plain_rate(count: int, work: Callable[[], torch.Tensor]) -> float:
     return count / (time.perf_counter() - started)
 
 
-def main(name: str = "cuda", tasks: str = "256") -> None:
+def main(name: str = "cuda", tasks: str = "256", generator_name: str = "dialogue") -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("memiml").setLevel(logging.INFO)
     device, count = choose_device(name), int(tasks)
     with tempfile.TemporaryDirectory() as temporary:
-        encoder, lm = write_bundles(folder := Path(temporary))
+        constants.HF_ASSETS_CACHE = temporary  # Or these random models' graphs would be kept.
+        encoder, lm = write_bundles(folder := Path(temporary), generator_name)
         classifier, generator = (load_bundle(folder / bundle, name) for bundle in ("classifier", "dialogue"))
         is_right = agrees(folder, classifier, generator)
     dtype = torch.float16 if device.type == "cuda" else torch.float32
@@ -146,20 +153,21 @@ def main(name: str = "cuda", tasks: str = "256") -> None:
     single = plain_rate(20, lambda: torch.cat([encoder(ids[:1])[0].mean(1) @ heads[0] for _ in range(20)]))
     batched = plain_rate(count, lambda: encoder(ids)[0].mean(1, keepdim=True) @ heads)
     print(
-        f"Labels a second: {ours:.0f} (H100 target 10,000). "
+        f"Labels a second: {ours:.0f} (H100 target 20,000). "
         f"A plain encoder and linear head: {single:.0f} singly, {batched:.0f} in a ready batch."
     )
 
-    voices, options = [generator.adapt(dialogues()) for _ in range(count)], Options(max_tokens=REPLY_TOKENS)
+    voices, options = [generator.adapt(dialogues()) for _ in range(count)], Options(max_tokens=REPLY_TOKENS, beams=1)
     ours = engine_rate(device, [generator.complete(voice, sentence(), options) for voice in voices * 2], count)
+    prompt = run(generator.prepare(voices[0], [Message(role="user", content=sentence())])).model.prompt
     ids, length = (
-        torch.randint(5000, (count, PASTED_TOKENS), device=device),
+        torch.randint(5000, (count, len(prompt)), device=device),
         {"min_new_tokens": REPLY_TOKENS, "max_new_tokens": REPLY_TOKENS},
     )
     batched = plain_rate(
         count, lambda: lm.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, **length)
     )
-    print(f"Replies a second: {ours:.3g} (H100 target 300). Batched `generate` with the history pasted: {batched:.3g}.")
+    print(f"Replies a second: {ours:.3g} (H100 target 500). Batched `generate` on prompts as long: {batched:.3g}.")
     sys.exit(not is_right)
 
 

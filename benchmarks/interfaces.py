@@ -71,7 +71,7 @@ def meta_training(texts: Workloads, folder: Path) -> None:
     }
     for (name, tasks), steps in zip(supports.items(), (100, 3), strict=True):
         (path := folder / f"{name}.jsonl").write_text(
-            "\n".join(json.dumps({"task": str(n), "examples": own}) for n, own in enumerate(tasks))
+            "\n".join(json.dumps({"task": str(n), "examples": rows}) for n, rows in enumerate(tasks))
         )
         recipe, seconds = recipe_for(path, name), []
         for count in (1, 1 + steps):

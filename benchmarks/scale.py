@@ -1,6 +1,6 @@
-"""How the service grows with tasks and examples, and how short requests fare beside long ones.
+"""What a task takes in the store and to load, and how short requests fare beside long ones.
 
-Usage: python benchmarks/scale.py DATA_FOLDER [examples] [mixed] [tasks]
+Usage: python benchmarks/scale.py DATA_FOLDER [mixed] [tasks]
 """
 
 import asyncio
@@ -16,20 +16,17 @@ import uvloop
 from driving import each_timed, memiml, row, timed
 from workloads import Workloads
 
-CACHE_MB = 64
+TASKS = 200
 
 
 async def tasks(texts: Workloads) -> None:
-    """The cache is kept small, so that even 1,000 tasks about fill it."""
     with tempfile.TemporaryDirectory() as folder:
-        async with memiml("--cache-mb", CACHE_MB, folder=folder) as server:
-            row("Resident memory with no task", f"{server.megabytes:.0f} MB", "")
-            for start, count in ((0, 1000), (1000, 10_000)):
-                await each_timed(lambda task: server.teach(task, texts.small_task(10)), range(start, count), 8)
-                row(f"With {count:,} tasks", f"{server.megabytes:.0f} MB", f"At most {CACHE_MB} MB more")
+        async with memiml(folder=folder) as server:
+            await each_timed(lambda task: server.teach(task, texts.small_task(10)), range(TASKS), 8)
+        async with memiml(folder=folder) as server:
             pairs = [
                 [await timed(server.predict(task, text=text)) for _ in range(2)]
-                for task, text in enumerate(texts.short_texts(200))
+                for task, text in enumerate(texts.short_texts(TASKS))
             ]
             cold, warm = (1000 * median(column) for column in zip(*pairs, strict=True))
             row("A task that is not cached, and one that is", f"{cold:.1f} ms, {warm:.1f} ms", "Within 2×")
@@ -39,21 +36,8 @@ async def tasks(texts: Workloads) -> None:
                 for task in texts.arsc:
                     await server.teach(task.name, task.support)
                 reviews = (db.execute(size).fetchone()[0] - before) / len(texts.arsc)
-            row(
-                "Stored for 10 short texts, and for 10 reviews",
-                f"{before / 1e7:.0f} KB, {reviews / 1e3:.0f} KB",
-                "Under 100 KB",
-            )
-
-
-async def examples(texts: Workloads) -> None:
-    async with memiml() as server:
-        for count in (100, 1000, 10_000):
-            rows = texts.intents(count + 5)
-            afresh = await timed(server.teach(count, rows[:count]))
-            one = median(await each_timed(lambda extra, count=count: server.teach(count, [extra]), rows[count:]))
-            target = {1000: "Under a tenth", 10_000: "About linear"}.get(count, "")
-            row(f"Teaching {count:,} examples of 150 intents, then one more", f"{afresh:.2f} s, {one:.2f} s", target)
+            stored = f"{before / TASKS / 1e3:.0f} KB, {reviews / 1e3:.0f} KB"
+            row("Stored for 10 short texts, and for 10 reviews", stored, "")
 
 
 async def mixed(texts: Workloads) -> None:
@@ -82,8 +66,8 @@ async def main(data: str, *parts: str) -> None:
     texts = Workloads(Path(data))
     row("Work", "Measured", "Target")
     row(*["---"] * 3)
-    for part in parts or ("examples", "mixed", "tasks"):
-        await {"examples": examples, "mixed": mixed, "tasks": tasks}[part](texts)
+    for part in parts or ("mixed", "tasks"):
+        await {"mixed": mixed, "tasks": tasks}[part](texts)
 
 
 if __name__ == "__main__":

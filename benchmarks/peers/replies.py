@@ -1,59 +1,82 @@
-"""The transformers peers for dialogue, behind MemIML's two routes. Usage: replies.py generate|peft PORT"""
+"""transformers' `generate`, behind the part of llama-server's /completion that the benchmark uses.
+
+Usage: replies.py PORT
+Requests that come while a batch is written make up the next one. A request that runs alone starts from the cached
+prompt with which it shares the most.
+"""
 
 import asyncio
+import copy
 import sys
+import time
+from collections import deque
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import torch
 import uvicorn
 from fastapi import FastAPI
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, DynamicCache
 
 BACKBONE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def main(name: str, port: str) -> None:
-    tokenizer = AutoTokenizer.from_pretrained(BACKBONE, padding_side="left")
-    model = AutoModelForCausalLM.from_pretrained(BACKBONE, dtype=torch.float32)
-    if name == "peft":
-        from peft import LoraConfig, get_peft_model
+class Writer:
+    def __init__(self) -> None:
+        # bfloat16 is the faster only on a processor that has instructions for it.
+        dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        self._model = AutoModelForCausalLM.from_pretrained(BACKBONE, dtype=dtype)
+        self._cached: deque[tuple[list[int], DynamicCache]] = deque(maxlen=32)
 
-        config = LoraConfig(r=8, target_modules="all-linear")
-        model = get_peft_model(model, config)
-    app, waiting, turn = FastAPI(), list[tuple[Any, asyncio.Future[str]]](), asyncio.Lock()
+    def write(self, prompts: list[list[int]], count: int) -> float:
+        """Writes `count` tokens for each prompt. Returns the seconds until the first."""
+        started, moments, width = time.perf_counter(), list[float](), max(map(len, prompts))
 
-    def train(task: str, dialogues: list[Any]) -> None:
-        model.add_adapter(task, config)
-        model.set_adapter(task)
-        optimiser = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], lr=2e-4)
-        for dialogue in dialogues:
-            ids = tokenizer.apply_chat_template(dialogue["messages"], return_tensors="pt").input_ids
-            model(ids, labels=ids).loss.backward()
-            optimiser.step()
-            optimiser.zero_grad()
+        def note_the_time(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+            moments.append(time.perf_counter())
+            return torch.zeros(len(ids), dtype=torch.bool)
 
-    def generate(bodies: list[Any]) -> list[str]:
-        chats, count = [body["messages"] for body in bodies], max(body["max_tokens"] for body in bodies)
-        inputs = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
-        written = model.generate(**inputs, min_new_tokens=count, max_new_tokens=count, do_sample=False)
-        return tokenizer.batch_decode(written[:, -count:])
+        cache = self._longest_prefix(prompts[0]) if len(prompts) == 1 else None
+        self._model.generate(
+            torch.tensor([[0] * (width - len(ids)) + ids for ids in prompts]),
+            attention_mask=torch.tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts]),
+            past_key_values=cache,
+            min_new_tokens=count,
+            max_new_tokens=count,
+            do_sample=False,
+            stopping_criteria=[note_the_time],
+        )
+        if cache is not None:
+            self._cached.append((prompts[0], cache))
+        return moments[0] - started
 
-    @app.post("/tasks/{id}/support")
-    async def teach(id: str, body: dict[str, Any]) -> None:
-        await asyncio.to_thread(train, id, body["examples"])
+    def _longest_prefix(self, prompt: list[int]) -> DynamicCache:
+        shared = [(len(list(takewhile(bool, map(eq, ids, prompt[:-1])))), cache) for ids, cache in self._cached]
+        length, cache = max(shared, key=lambda entry: entry[0], default=(0, None))
+        if not length:
+            return DynamicCache()
+        cache = copy.deepcopy(cache)
+        cache.crop(length - cache.get_seq_length())
+        return cache
 
-    @app.post("/tasks/{id}/predict")
-    async def predict(body: dict[str, Any]) -> str:
-        """Requests that come while a batch is written make up the next one."""
-        waiting.append((body, reply := asyncio.get_running_loop().create_future()))
+
+def main(port: str) -> None:
+    app, writer = FastAPI(), Writer()
+    waiting, turn = list[tuple[Any, asyncio.Future[float]]](), asyncio.Lock()
+
+    @app.post("/completion")
+    async def complete(body: dict[str, Any]) -> dict[str, Any]:
+        waiting.append((body, first_token := asyncio.get_running_loop().create_future()))
         async with turn:
-            if not reply.done():
+            if not first_token.done():
                 await asyncio.sleep(0.005)
                 batch, waiting[:] = waiting[:], []
-                texts = await asyncio.to_thread(generate, [own for own, _ in batch])
-                for (_, future), text in zip(batch, texts, strict=True):
-                    future.set_result(text)
-        return reply.result()
+                prompts, count = [asked["prompt"] for asked, _ in batch], max(asked["n_predict"] for asked, _ in batch)
+                seconds = await asyncio.to_thread(writer.write, prompts, count)
+                for _, future in batch:
+                    future.set_result(seconds)
+        return {"timings": {"prompt_ms": 1000 * first_token.result(), "predicted_n": body["n_predict"]}}
 
     uvicorn.run(app, port=int(port), log_level="warning")
 

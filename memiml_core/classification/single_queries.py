@@ -20,11 +20,10 @@ from memiml_core.classification.model.across_tasks import ABSENT, Stacked, unsta
 from memiml_core.classification.model.imitating import ImitatingClassifier
 from memiml_core.method.memory import Neighbours
 from memiml_core.runtime.state import TaskState
-from memiml_core.types.steps import in_batches
 
-_MOST_SLOTS_ON_A_CPU = 128
-"""There, copying a larger memory into a batch costs more than FAISS takes to search it where it is."""
-_SLOTS_AT_ONCE = 2**16
+_MOST_SLOTS_ON_A_CPU, _MOST_TERMS_ON_A_CPU = 128, 2048
+"""There, copying a larger task into a batch costs more than searching it where it is, with FAISS."""
+_SMALLEST_TASKS_AT_ONCE = 256
 _FAR = 1e4
 """The distance of a slot that only pads a memory, and how far a label that only pads a task lies below the others."""
 _RECALLED = ("points", "term_logits", "distances", "neighbours", "values", "rows", "levels", "is_strange")
@@ -53,7 +52,9 @@ class SingleQueries:
 
     def suits(self, state: TaskState) -> bool:
         assert state.memory
-        return not state.memory.keys.is_cpu or len(state.memory.slots) <= _MOST_SLOTS_ON_A_CPU
+        terms = len(state.weights.get("terms", ()))
+        is_small = len(state.memory.slots) <= _MOST_SLOTS_ON_A_CPU and terms <= _MOST_TERMS_ON_A_CPU
+        return is_small or not state.memory.keys.is_cpu
 
     @torch.inference_mode()
     def answer(self, queries: Sequence[SingleQuery]) -> list[Scored]:
@@ -61,10 +62,11 @@ class SingleQueries:
         groups, answers = defaultdict(list), dict[int, Scored]()
         for number, (state, _, _) in enumerate(queries):
             assert state.memory
-            sizes = (len(state.labels) // 16).bit_length(), (len(state.memory.slots) // 64).bit_length()
-            groups[state.kind, *sizes].append(number)
-        for (_, _, slots), group in groups.items():
-            for numbers in in_batches(group, lambda _, slots=slots: 64 << slots, _SLOTS_AT_ONCE):  # type: ignore[misc]
+            sizes = len(state.labels) // 16, len(state.memory.slots) // 64, len(state.weights.get("terms", ())) // 1024
+            groups[state.kind, max(sizes).bit_length()].append(number)
+        for (_, doublings), group in groups.items():
+            most = max(1, _SMALLEST_TASKS_AT_ONCE >> doublings)
+            for numbers in (group[start : start + most] for start in range(0, len(group), most)):
                 answers.update(zip(numbers, self._answer_alike([queries[n] for n in numbers]), strict=True))
         return [answers[number] for number in range(len(queries))]
 

@@ -15,7 +15,10 @@ from memiml_core.types.steps import Steps
 
 T = TypeVar("T")
 
-_OBJECT_BYTES = 12_000
+_STATE_BYTES, _TENSOR_BYTES = 3000, 1400
+"""What the objects take, besides their data."""
+_GAPS = 1.1
+"""The allocator cannot fill every gap that a state leaves."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,12 @@ class TaskState:
     @property
     def nbytes(self) -> int:
         """About how much memory it takes."""
-        size = _OBJECT_BYTES + sum(tensor.nbytes for tensor in self.weights.values())
+        size, tensors = _STATE_BYTES, list(self.weights.values())
         size += sum(sys.getsizeof(word) + 8 for words in self.words.values() for word in words)
         if memory := self.memory:
-            size += memory.keys.nbytes + sum(column.nbytes for column in memory.columns.values())
+            tensors += [memory.keys, *memory.columns.values()]
             size += sum(sys.getsizeof(part) for slot in memory.slots for part in (slot, *slot))
-        return size
+        return int(_GAPS * (size + sum(_TENSOR_BYTES + tensor.nbytes for tensor in tensors)))
 
     def to_tensors(self) -> dict[str, Tensor]:
         tensors = {f"weights.{name}": tensor for name, tensor in self.weights.items()}
