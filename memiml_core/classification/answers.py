@@ -1,18 +1,16 @@
 """Turns a text's probabilities into the fields of its answer."""
 
 import heapq
-import math
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from memiml_core.runtime.state import TaskState
 
-_CLAUSE_PENALTY = 0.5
+_CLAUSE_PENALTY = 0.25
 """In logits. A text has several clauses, and each is one more chance of a wrong tag."""
 
 
@@ -30,12 +28,6 @@ def answer_fields(state: TaskState, probabilities: Sequence[float], legible: boo
         best = max(scores, key=scores.__getitem__)
         answer = {"label": best, "confidence": scores[best]}
     return answer | {"scores": dict(heapq.nlargest(top_k, scores.items(), key=itemgetter(1))) if top_k else scores}
-
-
-def sharpened(probabilities: Tensor, sharpening: float) -> Tensor:
-    """Calibrates a single-label task's probabilities [texts, labels]. See `LabellerConfig.sharpening`."""
-    power = 1 + sharpening * math.log(min(probabilities.shape[1], 150) / 8)
-    return normalize(probabilities**power, p=1) if power > 1 else probabilities
 
 
 def merged_tags(whole: Tensor, by_clause: Tensor) -> Tensor:

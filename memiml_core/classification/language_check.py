@@ -3,14 +3,20 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import version
 from statistics import median
 from typing import Any
 
+import numpy as np
+import torch
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
+from torch import Tensor
 
+from memiml_core.backbones.exported.compiled import as_bytes, as_tensor, compiled
 from memiml_core.backbones.loading import Tokenizer
 
 _SAMPLE_LENGTH = 600
+_TABLES = ("nb_ptc", "nb_pc", "tk_nextmove", "tk_output", "tk_row")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _NOT_PROSE = re.compile(r"(?<!\S)\S*?[0-9/@#_]\S*")
 # Slang and names often look like some rare language, so only widely written ones compete. A text in any
@@ -30,9 +36,18 @@ def _is_plainly_english(words: Sequence[str]) -> bool:
 
 @cache
 def _identifier(language: str) -> Any:
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    identifier.set_languages(sorted({language, *_LANGUAGES.split()}))
-    return identifier
+    """py3langid's model takes half a second to unpack, so the part that is used is kept on disk."""
+
+    def unpack() -> dict[str, Tensor]:
+        model = LanguageIdentifier.from_model_file(MODEL_FILE)
+        model.set_languages(sorted({language, *_LANGUAGES.split()}))
+        tables = {name: torch.from_numpy(np.array(getattr(model, name))) for name in _TABLES}
+        return tables | {"languages": as_tensor(" ".join(model.nb_classes).encode())}
+
+    parts = compiled(("languages", language), version("py3langid"), unpack)
+    weights, priors, moves, outputs, rows = (parts[name].numpy() for name in _TABLES)
+    languages = as_bytes(parts["languages"]).decode().split()
+    return LanguageIdentifier(weights, priors, languages, moves.data, outputs.data, True, tk_row=rows.data)
 
 
 class LanguageCheck:

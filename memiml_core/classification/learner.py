@@ -8,7 +8,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from memiml_core.classification.answers import answer_fields, merged_tags, sharpened
+from memiml_core.classification.answers import answer_fields, merged_tags
 from memiml_core.classification.choosing import CANDIDATES, choose, choose_first
 from memiml_core.classification.fitting.familiarity import familiarity_of, with_familiarity
 from memiml_core.classification.fitting.support import Support
@@ -149,18 +149,15 @@ class ClassificationLearner(TextReader):
         texts = ["" if each.has_aspect else each.text for each in asked]
         if len(asked) == 1 and self.singles and self.singles.suits(state):
             (found,) = yield from call(self.singles.answer, [SingleQuery(state, texts[0], asked[0].key)], _SCORING_COST)
-            return found._replace(probabilities=self._calibrated(state, found.probabilities))
+            return found
         keys = torch.stack([each.key for each in asked])
         scored, queries = yield from self._score(state, texts, keys)
         return Scored(scored, queries.reading, familiarity_of(state, self.keys.embeddings_of(keys)))
 
-    def _calibrated(self, state: TaskState, scored: Tensor) -> Tensor:
-        return sharpened(scored, self.network.config.sharpening) if state.kind == "classification" else scored
-
     def _score(self, state: TaskState, texts: Sequence[str], keys: Tensor) -> Steps[tuple[Tensor, Queries]]:
         queries = Queries.of(state, texts, keys, self.network.config.memory.neighbours)
         (scored,) = yield from call(self.network.score_all, [(state, queries)], _SCORING_COST * len(texts))
-        return self._calibrated(state, scored).to(keys), queries
+        return scored.to(keys), queries
 
     def _with_tags_of_clauses(self, state: TaskState, texts: Sequence[str], scored: Tensor) -> Steps[Tensor]:
         """A text also gets the tags that any of its clauses clearly has: its one key blurs a second topic."""

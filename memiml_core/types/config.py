@@ -89,13 +89,8 @@ class LabellerConfig(MethodConfig):
     """How much of a long text is read."""
     guided: bool = True
     """Whether θ learns from label names and unlabelled texts, and emoji are spelled out. Format 1 had neither."""
-    share_weight: float = Field(default=0.5, ge=0, le=1)
+    share_weight: float = Field(default=0.25, ge=0, le=1)
     """How far a label's share of the examples and the pile moves its score. At 1 it is Bayes' rule."""
-    sharpening: float = Field(default=0, ge=0)
-    """Serving raises probabilities to the power 1 + this × ln(labels / 8), for tasks of over 8 labels.
-
-    Few training episodes have many labels, and θ is too unsure on those. It is set on validation data.
-    """
     whitening: bool = True
     """Whether each task gets a metric of its own. Without it keys are compared as they are, as in the paper."""
     whitening_prior: PositiveFloat = 1000

@@ -114,12 +114,29 @@ def test_two_topics_get_two_tags(models):
     assert fmean(p.labels == [x] for x in HOUSING for p in models().predict(state, HOUSING[x][5:])) >= 0.75
 
 
+def test_one_example_teaches_a_tag(models):
+    state = models().adapt([{"text": "my dog and cat", "labels": ["pets"]}])
+    assert [p.labels for p in models().predict(state, ["my puppy", "rain in oslo"])] == [["pets"], []]
+
+
 def test_each_aspect_gets_its_own_label(models):
     opinions = [{"text": text, "aspect": a, "label": label} for text, found in ASPECTS for a, label in found.items()]
     state = models().adapt(opinions[2:8])
     right = [models().predict(state, [o["text"]], aspect=o["aspect"])[0].label == o["label"] for o in opinions]
     assert all(right[2:8])
     assert fmean(right[:2] + right[8:]) >= 0.72
+
+
+@pytest.mark.parametrize("name", ["classifier", "dmin"])
+def test_a_word_takes_its_side_from_the_aspect_with_no_example(models, name):
+    model = models(name)
+    state = model.adapt(declared(["negative", "positive"]))
+    asked = {
+        ("Cheap, but the waiter was rude.", "price"): "positive",
+        ("Cheap, but the waiter was rude.", "service"): "negative",
+        ("The case feels cheap, though the keyboard is lovely.", "build"): "negative",
+    }
+    assert {(text, a): model.predict(state, [text], aspect=a)[0].label for text, a in asked} == asked
 
 
 def test_a_text_off_the_subject_abstains_even_in_the_examples_tone(models):

@@ -88,6 +88,10 @@ steps = 120
 rate = 5e-3
 anchor = 0.1
 sources = {SOURCES}
+[calibration]
+steps = 10
+rate = 1e-2
+episodes = 4
 [aspects]
 steps = 3
 rate = 1e-3

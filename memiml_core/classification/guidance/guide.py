@@ -42,8 +42,7 @@ class Guidance(NamedTuple):
     """How many examples each of those is worth, [labels]"""
     trust: Tensor
     """How many examples each name is worth, [labels]"""
-    relevance: Tensor
-    """How far each text of the pile is on the task's subject, from 0 to 1, [m]"""
+    pile: Pile | None
     sentiments: Tensor
     """Each label's coordinate on the sentiment axis, [labels, 1]"""
     sentiment_strength: Tensor
@@ -69,8 +68,9 @@ class Guide(nn.Module):
         scales = torch.cat([torch.ones(keys.width), torch.full((size - keys.width,), _READOUT_WEIGHT)])
         self.register_buffer("scales", scales, persistent=False)
         self.sentiment = SentimentAxis(size)
-        self.task_gate = two_layers(TASK_FIGURES, 64, 3)
-        """The scale of names, the strength of whitening and the pull towards neutral sentiment."""
+        self.task_gate = two_layers(TASK_FIGURES, 64, 2)
+        """The scale of names, and the strength of whitening."""
+        self.neutral_gate = two_layers(8, 16, 1)
         self.trust_gate = two_layers(TASK_FIGURES + LABEL_FIGURES, 32, 1)
         self.centre_gate = two_layers(TASK_FIGURES + PILE_FIGURES + 1, 32, 2)
         self.pile_reader = PileReader()
@@ -80,10 +80,10 @@ class Guide(nn.Module):
         scales = self.scales
         keys, names = normalize(support.keys * scales), normalize(support.names.keys * scales)
         task, by_label = statistics_of(support, self._width, self.sentiment(keys), self.sentiment(names))
-        name_scale, whitening, to_neutral = self.task_gate(task)
+        name_scale, whitening = self.task_gate(task)
         # A name is one short text, so it lies further out than the mean of its label's texts does.
         middle = weighted_mean(names, support.names.present)
-        names = 0.5 * middle + name_scale.sigmoid() * normalize(names - middle, eps=0.3)
+        names = 0.5 * middle + (0.15 + 0.3 * name_scale.sigmoid()) * normalize(names - middle, eps=0.3)
         agreement = self.trust_gate(torch.cat([task.expand(len(names), -1), by_label], dim=1))[:, 0] + task[0] - 1.5
         # One odd example says little against a name, unless the names look swapped.
         least = _LEAST_TRUST / (1 + targets.sum(0)).square() * (4 * task[0] + 2).sigmoid() + 1e-3
@@ -91,7 +91,7 @@ class Guide(nn.Module):
         evidence = _Evidence(class_means(keys, targets), targets.sum(0), names, trust, task)
         yield None
         pile = yield from self._pile(support, scales)
-        pile_mean = pile.keys.mean(0) if pile else torch.zeros_like(scales)
+        pile_mean = pile.mean if pile else torch.zeros_like(scales)
 
         def centre_of(centroids: Tensor) -> Tensor:
             # A multi-label task's texts may have none of its labels, so its centre is not among them.
@@ -132,24 +132,33 @@ class Guide(nn.Module):
             yield None
         last, centre = pseudo or guess, centre_of(centroids)
         apart = 4 * (centroids - centre).norm(dim=1).mean().detach()
-        # Few examples place the boundary between sentiments poorly, so it is drawn towards neutral.
-        places = self.sentiment(centroids)
-        strength, shots = strength_of(places), evidence.counts.mean()
-        places = places - to_neutral.sigmoid() * strength * 8 / (8 + shots) * places.mean()
         amounts = trust.mean().log1p() / 2, last.weights.mean().log1p() / 2
+        places = self._towards_neutral(self.sentiment(centroids), evidence.counts.mean(), amounts)
+        strength = strength_of(places)
         summary = torch.stack([*amounts, apart, 2 * strength, places.mean().abs()])
         figures = torch.cat([task, last.figures, summary.detach()])
         metric, hint_weights = TaskMetric(scales, centre, axes), trust + (pseudo.weights if pseudo else 0)
-        return Guidance(
-            metric, centroids, placed, hint_weights, trust, last.memberships.sum(1), places, strength, figures
-        )
+        return Guidance(metric, centroids, placed, hint_weights, trust, pile, places, strength, figures)
+
+    def _towards_neutral(self, places: Tensor, shots: Tensor, amounts: tuple[Tensor, Tensor]) -> Tensor:
+        """Few examples place the boundary between sentiments poorly, and most such boundaries lie near neutral.
+
+        The gate reads both sides of the axis alike, so it favours neither. It can leave "angry" and "annoyed" alone.
+        """
+        middle, known = places.mean(), places.detach()
+        reach = (known * -middle.detach().sign()).max()  # Above 0 if some label lies across neutral from the rest.
+        sizes = known.new_tensor([1 / len(places)])[0], shots.clamp(max=100).log1p() / 2
+        shape = known.mean().abs(), known.std(correction=0), reach, (3 * reach).tanh()
+        gate = self.neutral_gate(torch.stack([*shape, *sizes, *amounts]).detach())
+        pull: Tensor = (gate + 1.5 * reach + 0.5).sigmoid() * strength_of(places) * 20 / (20 + shots)
+        return places - pull * middle
 
     def _pile(self, support: Support, scales: Tensor) -> Steps[Pile | None]:
         if not len(support.pile):
             return None
-        anchors = torch.cat([support.names.keys[support.names.present > 0], support.keys])
-        embeddings, anchors = (normalize(keys[:, : self._width]) for keys in (support.pile, anchors))
-        return (yield from Pile.of(normalize(support.pile * scales), embeddings, anchors))
+        parts = support.pile, support.keys, support.names.keys[support.names.present > 0]
+        embeddings = (normalize(keys[:, : self._width]) for keys in parts)
+        return (yield from Pile.of(normalize(support.pile * scales), *embeddings))
 
     def _blend(self, evidence: _Evidence, pseudo: PseudoLabels, first: bool) -> tuple[Tensor, Tensor]:
         """The centroids, with the examples and without them.

@@ -7,17 +7,20 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from memiml_core.classification.fitting.readout_gate import two_layers
-from memiml_core.classification.guidance.statistics import TASK_FIGURES
+from memiml_core.classification.guidance.statistics import TASK_FIGURES, weighted_mean
 from memiml_core.types.steps import Steps
 
 PILE_FIGURES = 5
 _NEIGHBOURS = 8
 _PAIRS_AT_ONCE = 2**21
-_ANCHORS = 512
+_MOST_SEEDS = 512
+_MARKED, _NAME_MARK, _SPREADING_STEPS = 3, 0.3, 14
+_HALF_REACHED = 0.4
+"""A text counts half if this much reaches it, where the marked texts keep 1."""
 _SHARPNESS = 25.0
-_EVENING = 0.5
+_EVENING = 0.3
 """How far a label that draws many texts is held back, so that it does not swallow its neighbours."""
-_LEAST_WEIGHT, _MOST_WEIGHT = 12.0, 50.0
+_LEAST_WEIGHT, _MOST_WEIGHT = 16.0, 50.0
 """How many examples of a label a large pile can count for. Training's piles are small, and would set it lower."""
 
 
@@ -30,22 +33,43 @@ class Pile(NamedTuple):
     keys: Tensor
     """With the task's scales, [m, d]"""
     neighbours: Tensor
-    """The rows of each text's nearest others, [m, N]"""
-    nearness: Tensor
-    """How near each text lies to the task's examples and names, in three ways, [m, 3]"""
+    """The rows of each text's nearest, itself among them, [m, N]"""
+    on_subject: Tensor
+    """How far each text belongs with the task's examples and names, from 0 to 1, [m]"""
 
     @classmethod
-    def of(cls, keys: Tensor, embeddings: Tensor, anchors: Tensor) -> Steps["Pile"]:
-        """`anchors` are the embeddings of the names and examples."""
+    def of(cls, keys: Tensor, embeddings: Tensor, examples: Tensor, names: Tensor) -> Steps["Pile"]:
+        """The last three are embeddings: the pile's, the examples' and the names'."""
         points, found = normalize(keys - keys.mean(0), eps=1e-3).detach(), []
         for part in points.split(max(1, _PAIRS_AT_ONCE // len(points))):
             found.append((part @ points.T).topk(min(_NEIGHBOURS + 1, len(points))).indices)
             yield None
         neighbours = torch.cat(found)
-        nearest = (embeddings @ anchors[:_ANCHORS].T).amax(1)
-        around = nearest[neighbours].mean(1)
-        gaps = [nearest - nearest.quantile(0.8), around - around.quantile(0.8)]
-        return cls(keys, neighbours, torch.stack([2 * nearest, *(8 * gap for gap in gaps)], dim=1))
+        return cls(keys, neighbours, _on_subject(neighbours, embeddings, examples[:_MOST_SEEDS], names))
+
+    @property
+    def mean(self) -> Tensor:
+        return weighted_mean(self.keys, self.on_subject)
+
+
+@torch.no_grad()
+def _on_subject(neighbours: Tensor, embeddings: Tensor, examples: Tensor, names: Tensor) -> Tensor:
+    """Each example and name marks its nearest texts, and the marks spread from neighbour to neighbour.
+
+    Texts on another subject are each other's neighbours, so little reaches them, however many they are.
+    """
+    size = len(embeddings)
+    marked = (torch.cat([examples, names]) @ embeddings.T).topk(min(_MARKED, size)).indices
+    worth = torch.cat([torch.ones_like(examples[:, 0]), torch.full_like(names[:, 0], _NAME_MARK)])
+    marks = embeddings.new_zeros(size).index_add(0, marked.flatten(), worth.repeat_interleave(marked.shape[1]))
+    rows = torch.arange(size, device=marks.device).repeat_interleave(neighbours.shape[1])
+    starts, ends = torch.cat([rows, neighbours.flatten()]), torch.cat([neighbours.flatten(), rows])
+    reached, links = marks, starts.bincount()
+    for _ in range(_SPREADING_STEPS):
+        reached = torch.zeros_like(marks).index_add(0, starts, reached[ends]) / links
+    odds = (reached / (_HALF_REACHED * weighted_mean(reached, marks) + 1e-12)) ** 4
+    # A name such as "positive" says little about the subject, so without examples no text is ruled out.
+    return 1 - 1 / (1 + odds) * (1 - 0.5 / (1 + len(examples)) ** 2)
 
 
 class PseudoLabels(NamedTuple):
@@ -64,7 +88,7 @@ class PileReader(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.relevance_gate = two_layers(TASK_FIGURES + 5, 16, 1)
+        self.relevance_gate = two_layers(TASK_FIGURES + 2, 16, 1)
         self.weight_gate = two_layers(TASK_FIGURES + 2 * PILE_FIGURES + 2, 32, 1)
 
     def forward(
@@ -79,11 +103,11 @@ class PileReader(nn.Module):
         if multilabel:
             soft = (_SHARPNESS * behind + 4).sigmoid()
         else:
-            shares = (_SHARPNESS * scores).softmax(1).mean(0) + 0.01 / ways
+            shares = weighted_mean((_SHARPNESS * scores).softmax(1), pile.on_subject) + 0.01 / ways
             soft = (_SHARPNESS * scores - _EVENING * shares.log()).softmax(1)
         fit = [4 * (soft * x).sum(1, keepdim=True) / soft.sum(1, keepdim=True).clamp(min=1) for x in (scores, behind)]
-        inputs = torch.cat([task.expand(len(scores), -1), pile.nearness, *fit], dim=1)
-        memberships = soft * (self.relevance_gate(inputs) + 1 + pile.nearness[:, 2:] + fit[1]).sigmoid()
+        inputs = torch.cat([task.expand(len(scores), -1), *fit], dim=1)
+        memberships = soft * pile.on_subject[:, None] * (self.relevance_gate(inputs) + 1 + fit[1]).sigmoid()
         mass = memberships.sum(0) + 1e-4
         means = memberships.T @ pile.keys / mass[:, None]
         figures = torch.stack(

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 _HALF_STRENGTH = 0.15
 """The variance of a task's centroids along the axis at which it gets half of its weight."""
+_MOST_LEVELS = 14
+"""One axis cannot tell many labels apart, however they differ along it. With this many it gets half its weight."""
 
 
 class SentimentAxis(nn.Module):
@@ -37,4 +39,4 @@ class SentimentAxis(nn.Module):
 def strength_of(coordinates: Tensor) -> Tensor:
     """How far labels with these coordinates differ in sentiment, from 0 to 1."""
     squared = coordinates.detach().var(correction=0).square()
-    return squared / (squared + _HALF_STRENGTH**2)
+    return squared / (squared + _HALF_STRENGTH**2) / (1 + (len(coordinates) / _MOST_LEVELS) ** 4)

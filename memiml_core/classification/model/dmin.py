@@ -79,7 +79,7 @@ def cosine_logits(vectors: Tensor, classes: Tensor, log_scale: Tensor) -> Tensor
 
 class DminTheta(GuidedTheta):
     def __init__(self, keys: KeyNetwork, config: DminConfig) -> None:
-        super().__init__(keys)
+        super().__init__(keys, GUIDANCE_FIGURES)
         size = keys.size
         self.base = nn.Parameter(normalize(torch.randn(config.base_classes, size)))
         """W_base: the supervised stage's class vectors, which then serve as the memory."""
@@ -124,9 +124,10 @@ class Dmin(LabellerNetwork):
             "sentiments": guidance.sentiments,
             "sentiment_weight": 2.5 * sentiment.exp() * guidance.sentiment_strength,
             "log_scales": torch.stack([induced, centroid]) + scale.log(),
+            "figures": guidance.figures,
         }
         logits = cosine_logits(pile, centroids, weights["log_scales"].logsumexp(0))
-        return Adapted(weights | {"prior": self.config.share_weight * log_shares(support, logits, guidance.relevance)})
+        return Adapted(weights | {"prior": self.config.share_weight * log_shares(support, logits, guidance.pile)})
 
     def _recall(self, memory: Tensor, vectors: Tensor) -> Steps[Tensor]:
         """The dynamic memory module: each vector is routed over the rows of the memory that lie nearest to it."""
@@ -149,4 +150,5 @@ class Dmin(LabellerNetwork):
         )
         logits = cosine_logits(queries.points, classes, induced) - weights["sentiment_weight"] * gaps
         logits = logits + cosine_logits(queries.points, weights["centroids"], centroid)
-        return blend_with_duplicates((logits + weights["prior"]).softmax(1), queries)
+        power = self.theta.calibration(weights["figures"])
+        return blend_with_duplicates((power * (logits + weights["prior"])).softmax(1), queries)

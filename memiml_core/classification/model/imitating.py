@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from memiml_core.classification.fitting.label_values import LabelPredictor
+from memiml_core.classification.guidance.calibration import raised
 from memiml_core.classification.model.across_tasks import Stacked, stack, unstack
 from memiml_core.classification.model.network import LabellerNetwork, Queries, link
 from memiml_core.method.inner_loop import descend
@@ -60,17 +61,22 @@ class ImitatingClassifier(LabellerNetwork):
         offsets: Tensor | float,
         sharpness: Tensor,
         beta: Tensor,
+        power: Tensor | None = None,
     ) -> Tensor:
-        """`offsets` are added to the logits of both sides, and `sharpness` scales those of V̂."""
+        """`offsets` are added to the logits of both sides, and `sharpness` scales those of V̂.
+
+        `power` calibrates a single-label task.
+        """
         base = link(logits + offsets, state.kind)
         if self.config.beta == 1:
             return base
         imitated = self.omega.locally(state, queries).clamp(1e-7, 1 - 1e-7)
         value_logits = imitated.logit() if state.kind == "multilabel" else imitated.log()
         share = beta if self.config.beta is None else self.config.beta
-        return blend_with_duplicates(
-            torch.lerp(link(sharpness * value_logits + offsets, state.kind), base, share), queries
-        )
+        mixed = torch.lerp(link(sharpness * value_logits + offsets, state.kind), base, share)
+        if power is not None and state.kind == "classification":
+            mixed = raised(mixed, power)
+        return blend_with_duplicates(mixed, queries)
 
 
 def blend_with_duplicates(probabilities: Tensor, queries: Queries) -> Tensor:

@@ -32,11 +32,12 @@ _FIGURES = GUIDANCE_FIGURES + _LABEL_FIGURES + 2
 
 class ClassifierTheta(GuidedTheta):
     def __init__(self, keys: KeyNetwork) -> None:
-        super().__init__(keys)
+        super().__init__(keys, _FIGURES)
         self.ridge_gate = two_layers(GUIDANCE_FIGURES, 32, 3)
         """The ridge regression's noise, the share of terms in it, and the weight of names."""
-        self.head_gate = two_layers(_FIGURES, 64, 4)
-        """The weights of the centroids, the regression and the sentiment axis, and the inner loop's rate."""
+        self.head_gate = two_layers(_FIGURES, 64, 5)
+        """The weights of the centroids, the regression and the sentiment axis, the inner loop's rate, and
+        the sharpness of the adapted head."""
         self.tag_gate = two_layers(_FIGURES + _LABEL_FIGURES, 64, 3)
         """For each label of a multi-label task: changes to the first two of those, and its bias."""
         self.query_gate = two_layers(_FIGURES + 2, 64, 3)
@@ -59,7 +60,8 @@ class MemimlClassifier(ImitatingClassifier):
         assert guidance
         multilabel, targets = support.kind == "multilabel", support.targets[rows]
         centroids = metric.place(guidance.centroids)
-        ridge = yield from self._regress(support.only(rows), points[rows], guidance)
+        sample = support.only(rows)
+        ridge = yield from sample.reuse("ridge", self._regress(sample, points[rows], guidance))
         by_label, overall = _regression_figures(ridge.left_out[: len(rows)].detach(), targets, guidance.trust.detach())
         figures = torch.cat([guidance.figures, by_label.mean(0), overall])
         gate = self.theta.head_gate(figures)
@@ -67,37 +69,38 @@ class MemimlClassifier(ImitatingClassifier):
         if multilabel:
             tag_gate = self.theta.tag_gate(torch.cat([figures.expand(len(centroids), -1), by_label], dim=1))
             sizes, bias = sizes + tag_gate[:, :2], 3 * tag_gate[:, 2:] - 4.5
-        of_centroids, of_ridge = (
-            (sizes + sizes.new_tensor([6, 6] if multilabel else [cosine_scale(len(centroids)), 1.5]).log())
-            .exp()
-            .split(1, 1)
-        )
+        of_centroids, of_ridge = (sizes.exp() * sizes.new_tensor([6, 6] if multilabel else [4, 1.5])).split(1, 1)
+        shots, rate = targets.sum(0).mean(), _HEAD_RATE * self.config.inner_loop.rate * 3 * gate[3].sigmoid()
+        sharpness = gate[4].exp()
         if not multilabel:
             # Where the sentiment axis decides, the head would mostly say the same again, with more noise.
-            of_centroids, of_ridge = ((1 - 0.9 * guidance.sentiment_strength) * x for x in (of_centroids, of_ridge))
+            sharpness = sharpness * (cosine_scale(len(centroids)) / 4) ** 0.5 * (1 - 0.8 * guidance.sentiment_strength)
+            # The inner loop sees only the examples, so it takes smaller steps the more else is known.
+            rate = rate * (1 - 0.8 * guidance.sentiment_strength) * shots
+            rate = rate / (shots + guidance.hint_weights.mean().detach() / 10 + 1e-3)
         head = torch.cat([of_centroids * centroids + of_ridge * ridge.rows, bias / _BIAS_FEATURE], dim=1)
         features = pad(points, (0, 1), value=_BIAS_FEATURE)
         offsets = of_ridge.T * ridge.from_terms[: len(rows)]
-        rate = _HEAD_RATE * self.config.inner_loop.rate * 2 * gate[3].sigmoid()
         steps = self.config.inner_loop.steps if rows else 0
-        head = yield from adapt_head(head, features[rows], targets, multilabel, rate, steps, second_order, offsets)
+        adapting = adapt_head(head, features[rows], targets, multilabel, rate, steps, second_order, offsets)
+        head = sharpness * (yield from sample.reuse("head", adapting))
         errors = (link(features @ head.T, support.kind) - support.targets).abs().amax(1).detach()
-        shots = targets.sum(0).mean()
         of_sentiment = 2.5 * gate[2].exp() * guidance.sentiment_strength
         highest_beta = 1 - _LEAST_IMITATION * shots**2 / (shots**2 + 100)
+        lowest_beta = highest_beta * _FEW_SHOTS / (_FEW_SHOTS + shots)
         weights = {
             "head": head,
             "terms": ridge.terms,
-            "term_weights": of_ridge.T * ridge.term_weights,
+            "term_weights": sharpness * of_ridge.T * ridge.term_weights,
             "sentiments": guidance.sentiments,
             "figures": figures,
-            "limits": torch.stack([of_sentiment, highest_beta * _FEW_SHOTS / (_FEW_SHOTS + shots), highest_beta]),
+            "limits": torch.stack([of_sentiment, lowest_beta, highest_beta, self.theta.calibration(figures)]),
             "prior": torch.zeros_like(bias[:, 0]),
         }
         if not multilabel:
             with torch.no_grad():
                 logits = self._head_logits(weights, support.pile, metric(support.pile), False)
-            weights["prior"] = self.config.share_weight * log_shares(support, logits, guidance.relevance)
+            weights["prior"] = self.config.share_weight * log_shares(support, logits, guidance.pile)
         identity = torch.eye(len(centroids)).to(centroids)
         return Adapted(weights | self.omega.task_rows(centroids, identity, support.kind), errors)
 
@@ -124,9 +127,9 @@ class MemimlClassifier(ImitatingClassifier):
         gate = self.theta.query_gate(torch.cat([figures, self._closeness(queries)], dim=1))
         logits = self._head_logits(weights, queries.keys, queries.points, state.kind == "multilabel")
         logits = (0.5 * gate[:, :1].tanh()).exp() * (logits + queries.term_logits)
-        beta = torch.lerp(weights["limits"][..., 1:2], weights["limits"][..., 2:], gate[:, 2:].sigmoid())
+        beta = torch.lerp(weights["limits"][..., 1:2], weights["limits"][..., 2:3], gate[:, 2:].sigmoid())
         offsets = weights["prior"] + weights.get(ABSENT, 0.0)
-        return self._interpolate(state, queries, logits, offsets, gate[:, 1:2].exp(), beta)
+        return self._interpolate(state, queries, logits, offsets, gate[:, 1:2].exp(), beta, weights["limits"][..., 3:])
 
     def _head_logits(self, weights: dict[str, Tensor], keys: Tensor, points: Tensor, multilabel: bool) -> Tensor:
         logits = (pad(points, (0, 1), value=_BIAS_FEATURE)[:, None] @ weights["head"].transpose(-2, -1))[:, 0]

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from memiml_core.classification.fitting.metric import TaskMetric
 from memiml_core.classification.fitting.support import Support
 from memiml_core.classification.fitting.terms import term_logits
+from memiml_core.classification.guidance.calibration import Calibration
 from memiml_core.classification.guidance.guide import Guidance, Guide
 from memiml_core.classification.texts.aspects import AspectRelevance, focused_key, plain_relevance
 from memiml_core.method.keys import KeyNetwork
@@ -72,10 +74,11 @@ class Adapted(NamedTuple):
 class GuidedTheta(nn.Module):
     """The part of θ that every guided method has."""
 
-    def __init__(self, keys: KeyNetwork) -> None:
+    def __init__(self, keys: KeyNetwork, figures: int) -> None:
         super().__init__()
         self.guide = Guide(keys)
         self.aspects = AspectRelevance(keys.width, keys.size)
+        self.calibration = Calibration(figures)
 
 
 class LabellerNetwork(nn.Module, ABC):
@@ -99,7 +102,8 @@ class LabellerNetwork(nn.Module, ABC):
         rows = support.balanced_rows(config.inner_loop.budget)
         prior = config.whitening_prior if config.whitening else None
         if self.guided:
-            guidance = yield from self.guided.guide.forward(support.only(rows), prior)
+            sample = support.only(rows)
+            guidance = yield from sample.reuse("guidance", self.guided.guide.forward(sample, prior))
             metric = guidance.metric
         else:
             keys, targets, multilabel = support.keys[rows], support.targets[rows], support.kind == "multilabel"
@@ -115,6 +119,9 @@ class LabellerNetwork(nn.Module, ABC):
         """A text's key for an aspect [..., d], from the keys of its clauses [..., n, d]. Zeros pad the clauses."""
         if self.guided:
             relevance = self.guided.aspects.forward(clauses, aspect)
+            guide = self.guided.guide
+            to_positive = normalize(guide.sentiment.direction * guide.scales, dim=0).detach()
+            clauses = clauses + self.guided.aspects.polarity(clauses, aspect)[..., None] * to_positive
         else:
             relevance = plain_relevance(clauses, aspect, self.keys.width)
         return focused_key(clauses, aspect, relevance.masked_fill(~clauses.any(-1), -1e4))

@@ -33,7 +33,17 @@ class AspectRelevance(nn.Module):
         self.down = nn.Parameter(torch.randn(width, _RANK) / math.sqrt(width))
         self.up = nn.Parameter(torch.zeros(_RANK, size))
         self.salience = nn.Parameter(torch.zeros(size))
+        self.polarity_down = nn.Parameter(self.down.detach().clone())
+        self.polarity_up = nn.Parameter(torch.zeros(_RANK, size))
 
     def forward(self, clauses: Tensor, aspect: Tensor) -> Tensor:
         sought = _SHARPNESS * normalize(aspect[..., : self._width], dim=-1) @ self.down @ self.up + 5 * self.salience
         return plain_relevance(clauses, aspect, self._width) + (clauses @ sought[..., None])[..., 0]
+
+    def polarity(self, clauses: Tensor, aspect: Tensor) -> Tensor:
+        """How much more positive each clause is about this aspect than it sounds alone, [..., n].
+
+        "Cheap" praises a price, and blames a build.
+        """
+        sought = _SHARPNESS * normalize(aspect[..., : self._width], dim=-1) @ self.polarity_down @ self.polarity_up
+        return (clauses @ sought[..., None])[..., 0].tanh()

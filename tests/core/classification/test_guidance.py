@@ -7,12 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import normalize
 
 from memiml_core import TaskConflictError, load_bundle
-from memiml_core.classification.answers import sharpened
 from memiml_core.classification.fitting.ridge import fit_ridge
 from memiml_core.classification.fitting.terms import term_entries, term_logits
+from memiml_core.classification.guidance.calibration import raised
 from memiml_core.classification.guidance.names import name_in_words
+from memiml_core.classification.guidance.pile import Pile
 from memiml_core.classification.texts.clauses import clauses_of
 from memiml_core.classification.texts.emoji_names import with_emoji_named
 from memiml_core.types.steps import run
@@ -120,12 +122,22 @@ def test_a_bundle_of_format_1_takes_declared_labels_and_ignores_a_pile(monkeypat
     assert old.predict(old.adapt(declared("dog", "oslo")), ["oslo"])[0].label == "oslo"
 
 
-def test_sharpening_keeps_the_order_and_leaves_few_labels_alone():
-    many, few = (torch.linspace(0, 2, labels)[None].softmax(1) for labels in (40, 8))
-    assert torch.equal(sharpened(few, 0.2), few)
-    assert torch.equal(sharpened(many, 0.2).argsort(), many.argsort())
-    assert sharpened(many, 0.2).max() > many.max()
-    assert sharpened(many, 0.2).sum() == pytest.approx(1)
+@pytest.mark.parametrize("power", [0.4, 1.0, 2.5])
+def test_calibration_changes_no_answer(power):
+    probabilities = torch.tensor([[0.2, 0.5, 0.0, 0.3]])
+    found = raised(probabilities, torch.tensor(power))
+    assert torch.equal(found.argsort(), probabilities.argsort())
+    torch.testing.assert_close(found, normalize(probabilities**power, p=1))
+
+
+@pytest.mark.parametrize("strangers", [0, 100, 400])
+def test_texts_on_another_subject_count_for_little_however_many_they_are(strangers):
+    torch.manual_seed(0)
+    subject, other = 0.6 * torch.randn(2, 32)
+    texts = normalize(torch.cat([subject + torch.randn(104, 32) / 2, other + torch.randn(strangers, 32) / 2]))
+    pile = run(Pile.of(texts[4:], texts[4:], texts[:4], texts[:0]))
+    assert pile.on_subject[:100].mean() > 0.9
+    assert pile.on_subject[100:].sum() <= 0.03 * strangers
 
 
 def test_clauses_and_emoji():

@@ -6,6 +6,8 @@ from memiml_training.classification.episodes import TaskSet
 from memiml_training.classification.measures import auroc, calibration_error, recalls
 from memiml_training.datasets.dialogues.personachat import held_out_speakers, read_personas
 from memiml_training.datasets.dialogues.written import VOICES, read_written
+from memiml_training.datasets.labelled import Task
+from memiml_training.datasets.opinions import written_opinions
 from memiml_training.datasets.reviews import arsc_test_tasks, read_arsc
 from memiml_training.datasets.short_texts import read_intent_pairs, read_intents
 from memiml_training.engine.recipe import Source
@@ -81,3 +83,23 @@ def test_measures():
     assert recalls("aaab", "aabb") == pytest.approx({"a": 2 / 3, "b": 1})
     assert calibration_error([1.0, 0.9, 0.55, 0.55], [True, False, True, True]) == pytest.approx((0.9 + 0.9) / 4)
     assert auroc([3, 2], [2, 1]) == 0.875
+
+
+def test_written_opinions_come_in_pairs_and_validate_on_other_sentences():
+    train, valid = (written_opinions(split, 300) for split in ("train", "val"))
+    assert not {opinion.text for opinion in train} & {opinion.text for opinion in valid}
+    for first, second in zip(train[::2], train[1::2], strict=True):
+        assert first.text == second.text
+        assert (", but " if first.label != second.label else ", and ") in first.text
+    assert {opinion.label for opinion in train} == {"negative", "positive"}
+
+
+def test_joined_labels_keep_a_real_name_and_all_their_texts():
+    task = Task.from_rows("", [(f"{label}{n}", label) for label in "abcdefgh" for n in range(4)])
+    source = Source(format="intents", path="", ways=(8, 8), shots=(2, 2), joined=0.7)
+    episodes = [TaskSet(source, [task], None).episode(random.Random(seed), 8) for seed in range(10)]
+    for episode in episodes:
+        hosts = {(text[0], label) for text, (label,) in (episode.support | episode.queries).items()}
+        assert len(hosts) == 8
+        assert all((label, label) in hosts for _, label in hosts)
+    assert min(len(set(episode.support.values())) for episode in episodes) < 6

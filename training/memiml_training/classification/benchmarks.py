@@ -38,6 +38,22 @@ def arsc(data: Path, split: Split) -> list[BenchmarkTask]:
     return tasks
 
 
+def arsc_drawn(data: Path, split: Split) -> list[BenchmarkTask]:
+    """ARSC's tasks with five examples a label drawn at random from the pile's texts, three times.
+
+    The fixed supports are no fair samples: where 4 stars count as negative, theirs have little but angry reviews.
+    """
+    if split != "test":
+        return arsc(data, split)
+    tasks = []
+    for task, dev in zip(arsc(data, split), reviews.arsc_test_tasks(data / "arsc", "dev"), strict=True):
+        label_of = dict(dev.support)
+        for seed in range(3):
+            support = draw_support([(text, label_of[text]) for text in task.pile], 5, seed)
+            tasks.append(replace(task, support=support, pile=[t for t in task.pile if t not in dict(support)]))
+    return tasks
+
+
 def banking(shots: int, data: Path, split: Split) -> list[BenchmarkTask]:
     folder = data / "intents" / "BANKING77"
     support, queries, train = (short_texts.intent_rows(folder / part) for part in (f"train_{shots}", split, "train"))
@@ -116,6 +132,7 @@ EPISODIC: dict[str, Loader] = {
 }
 SINGLE_LABEL: dict[str, Loader] = {
     "arsc": arsc,
+    "arsc-drawn": arsc_drawn,
     "banking77-5shot": partial(banking, 5),
     "banking77-10shot": partial(banking, 10),
     "banking77-broad": banking_broad,

@@ -19,6 +19,7 @@ _READERS: dict[str, Callable[[Path, Collection[str]], Splits]] = {
     "arsc_domains": reviews.read_arsc_domains,
     "fdu_mtl": reviews.read_fdu_mtl,
     "fdu_domains": reviews.read_fdu_domains,
+    "fdu_opinions": reviews.read_fdu_opinions,
     "intents": lambda folder, _: short_texts.read_intents(folder),
     "intent_pairs": lambda folder, _: short_texts.read_intent_pairs(folder),
     "huffpost": lambda folder, _: short_texts.read_huffpost(folder),
@@ -62,9 +63,9 @@ class Corpus:
 
     def episode(self, rng: random.Random, queries: int) -> Episode:
         (tasks,) = rng.choices(self.train, [tasks.source.weight for tasks in self.train])
-        return self._episode_of(tasks, rng, queries)
+        return self.episode_of(tasks, rng, queries)
 
-    def _episode_of(self, tasks: TaskSet, rng: random.Random, queries: int) -> Episode:
+    def episode_of(self, tasks: TaskSet, rng: random.Random, queries: int) -> Episode:
         episode = tasks.episode(rng, queries)
         if not self.hints:
             return episode
@@ -78,7 +79,7 @@ class Corpus:
         for tasks in self.valid:
             source, rng = tasks.source, random.Random(0)
             name = Path(source.path).name if source.format == "intents" else source.format
-            episodes[name + "-broad" * source.broad] = [self._episode_of(tasks, rng, queries=64) for _ in range(count)]
+            episodes[name + "-broad" * source.broad] = [self.episode_of(tasks, rng, queries=64) for _ in range(count)]
         return episodes
 
 

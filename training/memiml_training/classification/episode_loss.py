@@ -14,6 +14,7 @@ from memiml_core.classification.model.network import LabellerNetwork, Queries
 from memiml_core.classification.texts.emoji_names import with_emoji_named
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.memory import Slot
+from memiml_core.runtime.state import TaskState
 from memiml_core.types import steps
 from memiml_training.classification.episodes import Episode
 from memiml_training.engine.encoding import encode
@@ -51,7 +52,15 @@ class Outcome(NamedTuple):
     """For a multi-label task, micro-averaged F1."""
 
 
-def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Outcome:
+class Answered(NamedTuple):
+    state: TaskState
+    queries: Queries
+    probabilities: Tensor
+    targets: Tensor
+    """Like `probabilities`, [queries, labels]"""
+
+
+def answer_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Answered:
     slots = [Slot("", text, labels) for text, labels in episode.support.items()]
     meanings = {
         label: Meaning(Slot("", "", (label,)), texts[-1], normalize(keys[texts].mean(0), dim=0), len(texts) > 1)
@@ -66,6 +75,11 @@ def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, seco
     queries = Queries.of(state, list(episode.queries), keys[episode.queries], neighbours)  # Lines 11 and 12.
     probabilities = network.score(state, queries)  # Lines 13 to 15.
     targets = multi_hot(list(episode.queries.values()), state.labels).to(probabilities)
+    return Answered(state, queries, probabilities, targets)
+
+
+def run_episode(network: LabellerNetwork, keys: KeyTable, episode: Episode, second_order: bool = False) -> Outcome:
+    state, queries, probabilities, targets = answer_episode(network, keys, episode, second_order)
     query_weights = targets @ targets.new_tensor([episode.label_weights.get(label, 1.0) for label in state.labels])
 
     def loss(predicted: Tensor, weights: Tensor) -> Tensor:

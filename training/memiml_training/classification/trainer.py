@@ -22,11 +22,13 @@ from memiml_training.classification.corpus import Corpus, texts_of
 from memiml_training.classification.episode_loss import KeyTable, run_episode
 from memiml_training.classification.hints import possible_names
 from memiml_training.classification.stages.aspects import learn_aspects
+from memiml_training.classification.stages.calibration import calibrate
 from memiml_training.classification.stages.keys import tune_keys
 from memiml_training.engine.recipe import ClassifierRecipe, Schedule
 from memiml_training.engine.stages import Figures, Run, take_keys, trainable
 
 _POLES = "negative", "positive"
+_SET_ELSEWHERE = ".aspects.", ".sentiment.", ".calibration."
 
 
 class ClassifierTrainer:
@@ -53,6 +55,8 @@ class ClassifierTrainer:
         self.meta_stage(run, network, lambda: self.validate(network))
         if network.guided and self.recipe.aspects:
             learn_aspects(run, network, self.keys, self.recipe.aspects, self._data)
+        if network.guided and self.recipe.calibration:
+            calibrate(run, network, self.keys, self.corpus, self.recipe.calibration)
 
     def meta_stage(self, run: Run, network: LabellerNetwork, validate: Callable[[], Figures]) -> None:
         schedule = self.recipe.meta
@@ -66,7 +70,7 @@ class ClassifierTrainer:
         if isinstance(network, Dmin | UnguidedDmin) and self.recipe.supervised:
             self._learn_base_classes(run, network, self.recipe.supervised)
         weights = trainable(**{name: part for name, part in parts_of(network).items() if name != "keys"})
-        weights = {name: w for name, w in weights.items() if ".aspects." not in name and ".sentiment." not in name}
+        weights = {name: w for name, w in weights.items() if not any(part in name for part in _SET_ELSEWHERE)}
 
         def rate_multiplier(name: str) -> float:
             if name.startswith("omega"):

@@ -1,6 +1,7 @@
 """Opinions: graded sentences (VADER), tweets in eight languages (UMSAB), aspects (MAMS) and emotions (MELD)."""
 
 import csv
+import random
 from bisect import bisect
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from memiml_training.datasets.labelled import Row, Splits, Task, read_lines
 POLARITIES = ("negative", "neutral", "positive")
 LEVELS = ("very negative", *POLARITIES, "very positive")
 UMSAB_LANGUAGES = ("arabic", "english", "french", "german", "hindi", "italian", "portuguese", "spanish")
+_PHRASES = Path(__file__).with_name("aspect_phrases.txt")
 _LEVEL_BOUNDS = (-1.75, -0.5, 0.5, 1.85)
 
 
@@ -61,6 +63,28 @@ def disagreeing(sentences: list[list[Opinion]]) -> list[list[Opinion]]:
     """The positive and negative opinions of the sentences that have both."""
     polar = ([opinion for opinion in opinions if opinion.label != "neutral"] for opinions in sentences)
     return [opinions for opinions in polar if len({opinion.label for opinion in opinions}) > 1]
+
+
+def written_opinions(split: str, sentences: int) -> list[Opinion]:
+    """Opinions in sentences that join two of the phrases of `aspect_phrases.txt`. Every sixth phrase validates."""
+    lines = [line for line in read_lines(_PHRASES) if line.strip() and not line.startswith("#")]
+    aspects = []
+    for names, *sides in zip(lines[::3], lines[1::3], lines[2::3], strict=True):
+        labelled = [
+            (text, "positive" if side[0] == "+" else "negative") for side in sides for text in side[2:].split(" | ")
+        ]
+        aspects.append((names.split(" | "), [x for n, x in enumerate(labelled) if (n % 6 == 5) == (split == "val")]))
+    rng, opinions = random.Random(0), []
+
+    def drawn(names: list[str], phrases: list[Row]) -> Opinion:
+        text, label = rng.choice(phrases)
+        return Opinion(text, rng.choice(names), label)
+
+    for _ in range(sentences):
+        first, second = (drawn(*aspect) for aspect in rng.sample(aspects, 2))
+        sentence = f"{first.text.capitalize()}, {'and' if first.label == second.label else 'but'} {second.text}."
+        opinions += [first._replace(text=sentence), second._replace(text=sentence)]
+    return opinions
 
 
 def meld_rows(folder: Path, split: str) -> list[Row]:

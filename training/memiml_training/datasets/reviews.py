@@ -63,6 +63,12 @@ def read_fdu_domains(folder: Path, held_out: Collection[str]) -> Splits:
     )
 
 
+def read_fdu_opinions(folder: Path, held_out: Collection[str]) -> Splits:
+    """Reviews labelled by sentiment and product type together, as complaints and praise are sorted by their subject."""
+    tasks = read_fdu_mtl(folder, held_out).train
+    return Splits([Task("opinions", {f"{x} {task.name}": task.texts[x] for task in tasks for x in task.texts})], [])
+
+
 def _targets(folder: Path) -> list[str]:
     return [line.strip() for line in read_lines(folder / "workspace.target.list")]
 

@@ -17,6 +17,7 @@ def write_model_card(folder: Path, recipe: Recipe, history: History) -> None:
     if isinstance(recipe, ClassifierRecipe):
         sources = recipe.meta.sources + (() if isinstance(recipe.keys, str) else recipe.keys.sources)
         paths = sorted({source.path for source in sources if source.weight})
+        paths += [recipe.aspects.path, "model-written phrases"] if recipe.aspects else []
     elif isinstance(recipe, VoiceRecipe):
         stages = [stage for stage in (recipe.keys, recipe.language_model, recipe.meta) if not isinstance(stage, str)]
         speakers = [source for stage in stages for source in stage.sources if source.weight]

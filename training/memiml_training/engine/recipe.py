@@ -37,6 +37,7 @@ class Source(Frozen):
         "arsc_domains",
         "fdu_mtl",
         "fdu_domains",
+        "fdu_opinions",
         "intents",
         "intent_pairs",
         "huffpost",
@@ -66,6 +67,8 @@ class Source(Frozen):
     """Replaces the labels by words that the texts contain."""
     broad: bool = False
     """Merges each episode's labels at random into a few broad ones."""
+    joined: float = Field(default=0, ge=0, lt=1)
+    """Up to this share of an episode's labels each join another, whose name then covers only part of its texts."""
     uneven: float = Field(default=0, ge=0, le=1)
     """The share of episodes whose labels have very different numbers of examples."""
     natural: float = Field(default=0, ge=0, le=1)
@@ -90,6 +93,13 @@ class KeySchedule(Schedule):
 class AspectSchedule(Schedule):
     path: str = "mams"
     """Relative to the data folder."""
+
+
+class CalibrationSchedule(Schedule):
+    episodes: PositiveInt = 40
+    """Of each source."""
+    penalty: float = Field(default=0.02, ge=0)
+    """On the squares of the weights."""
 
 
 class Hints(Frozen):
@@ -137,6 +147,8 @@ class ClassifierRecipe(_Recipe):
     """DMIN's first stage."""
     aspects: AspectSchedule | None = None
     """Without it, a guided model finds an aspect's clauses by their cosines alone."""
+    calibration: CalibrationSchedule | None = None
+    """Fits a guided model's confidence to the validation splits of `meta`'s sources."""
     meta: EpisodeSchedule
 
 

@@ -1,1 +1,1 @@
-"""The stages that come before meta-training."""
+"""The stages that come before and after meta-training."""
