@@ -87,7 +87,7 @@ class TaskSet:
             )
         if source.joined:
             kept = labels[: max(2, round(ways * (1 - rng.uniform(0, source.joined))))]
-            hosts = {label: (label if label in kept else rng.choice(kept),) for label in labels}
+            hosts: Sample = {label: (label if label in kept else rng.choice(kept),) for label in labels}
             support, held_out = ({text: hosts[each[0]] for text, each in s.items()} for s in (support, held_out))
         label_weights = {label: len(full_task.texts[label]) ** source.natural for label in labels}
         held_out = {text: text_labels for text, text_labels in held_out.items() if text not in support}
