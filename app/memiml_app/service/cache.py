@@ -1,6 +1,8 @@
 """Adapted tasks in memory, and the examples of those that are being written to, bounded in bytes and in age."""
 
 import asyncio
+import ctypes
+import sys
 import time
 from typing import NamedTuple
 
@@ -66,5 +68,14 @@ class StateCache:
     async def sweep(self) -> None:
         """Frees idle states for ever. Left alone, the cache frees them only when it is next changed."""
         while True:
+            before = self.nbytes
             await asyncio.sleep(SWEEP_SECONDS)
             self._entries.expire()
+            if self.nbytes != before:
+                await asyncio.to_thread(return_free_memory)
+
+
+def return_free_memory() -> None:
+    """glibc keeps what a large task's adapting has freed, which can be more than the cache's whole budget."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -1,7 +1,6 @@
 """The models that the service offers, and which one a task uses."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import sys
@@ -12,6 +11,7 @@ from typing import Any, get_args
 
 import torch
 
+from memiml_app.service.cache import return_free_memory
 from memiml_app.store.base import Record
 from memiml_core.backbones.freezing import Precision
 from memiml_core.classification.task_language import MULTILINGUAL, needs_multilingual
@@ -100,7 +100,9 @@ class Catalogue:
         def load() -> None:
             try:
                 learner = load_learner(self._bundles[name], self._device, precision=self._precision)
-                _return_free_memory(is_thorough="transformers" in sys.modules)
+                if "transformers" in sys.modules:  # Loading through it leaves hundreds of megabytes in cycles.
+                    gc.collect()
+                return_free_memory()
                 loaded.set_result(learner)
             except Exception as error:
                 loaded.set_exception(error)
@@ -109,11 +111,3 @@ class Catalogue:
         # halves the model thread's speed. So loading gets a thread that ends.
         threading.Thread(target=load, name="loading", daemon=True).start()
         self._learners[name] = await asyncio.wrap_future(loaded)
-
-
-def _return_free_memory(is_thorough: bool) -> None:
-    """Loading through transformers leaves hundreds of megabytes in cycles, and glibc keeps what is freed."""
-    if is_thorough:
-        gc.collect()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
