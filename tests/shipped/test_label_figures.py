@@ -81,7 +81,7 @@ def test_reviews_get_no_lean(models, by_label):
     assert abs(positive - negative) <= 0.08
 
 
-@pytest.mark.parametrize(("name", "too_low_by"), [("classifier", 0.2), ("dmin", 0.2), ("multilingual", 0.3)])
+@pytest.mark.parametrize(("name", "too_low_by"), [("classifier", 0.13), ("dmin", 0.13), ("multilingual", 0.3)])
 def test_an_easy_task_without_names_is_never_overconfident(models, name, too_low_by):
     model, by_label, gaps = models(name), unnamed(HOUSING), []
     for row in range(0, 6, 2):
@@ -124,7 +124,7 @@ def test_each_aspect_gets_its_own_label(models):
     state = models().adapt(opinions[2:8])
     right = [models().predict(state, [o["text"]], aspect=o["aspect"])[0].label == o["label"] for o in opinions]
     assert all(right[2:8])
-    assert fmean(right[:2] + right[8:]) >= 0.72
+    assert fmean(right[:2] + right[8:]) >= 0.83
 
 
 @pytest.mark.parametrize("name", ["classifier", "dmin"])
