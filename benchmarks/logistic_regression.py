@@ -21,8 +21,8 @@ from sklearn.preprocessing import normalize
 from memiml_core.classification.guidance.names import name_in_words
 from memiml_core.models import load_learner
 from memiml_core.runtime.bundle import Bundle
-from memiml_core.runtime.learner import in_batches
 from memiml_core.types.predictions import LabelPrediction
+from memiml_core.types.steps import in_batches
 from memiml_training.classification.targets.scoring import labels_of
 from memiml_training.classification.targets.unseen import score_sets
 from memiml_training.engine.tables import markdown_table
@@ -56,7 +56,7 @@ class Embeddings:
     @torch.inference_mode()
     def __call__(self, texts) -> np.ndarray:
         new = sorted(set(texts) - self.known.keys(), key=len)
-        batches = in_batches([self.network.windows(text)[0] for text in new])
+        batches = in_batches([self.network.windows(text)[0] for text in new], len, 1400)
         rows = (row.numpy() for batch in batches for row in self.network.embed(self.network.states(batch)))
         self.known.update(zip(new, rows, strict=True))
         return np.array([self.known[text] for text in texts]).reshape(-1, self.network.width)
