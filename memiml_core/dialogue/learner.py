@@ -13,8 +13,7 @@ from memiml_core.dialogue.decoding.decoder import Decoder, OnText, Reply, ignore
 from memiml_core.dialogue.decoding.engine import Engine
 from memiml_core.dialogue.decoding.guard import Guard
 from memiml_core.dialogue.decoding.suggestions import diverse, pool_size
-from memiml_core.dialogue.model.confidence import Confidence, signs_of
-from memiml_core.dialogue.model.critic import summary_of
+from memiml_core.dialogue.model.confidence import Confidence, Quoted, agreements, likelihood_signs, wording_signs
 from memiml_core.dialogue.prompt.exchanges import SEARCHED_LENGTH, SEARCHED_LINES, cue_of, shortened
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.method.memory import Neighbours
@@ -27,7 +26,7 @@ from memiml_core.types.steps import Steps, gather, run
 
 _QUERIES_AT_ONCE, _BATCH_COST = 8, 1536
 _PROMPT_TOKENS = 384
-_RIVALS = 4
+_RIVALS = 3
 """How many replies are written, to send the surest."""
 _WORD = re.compile(r"\s*\S+")
 _ABSTAIN_BELOW = 0.4
@@ -120,7 +119,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
             written = Written(replies)
         else:
             written = yield from self.write(prepared.model, self.guard(state, context, notes), options, on_text)
-        signs, keys = yield from self.signs(state, prepared, context, written.replies)
+        signs, keys = yield from self.signs(state, prepared, context, written)
         confidences = self._confidence(torch.tensor(signs)).sigmoid().cpu()
         confidences *= torch.tensor([1.0 if reply.finished else _CUT_SHORT for reply in written.replies])
         order = diverse(confidences, keys.cpu(), options.n) if written.is_pool else list(range(len(signs)))[: options.n]
@@ -159,8 +158,7 @@ class DialogueLearner(Learner[ReplyPrediction]):
         tokens = [self.model.tokenizer.tokens(text) for text in texts]
         prefill, replies = (yield from model.prefill()), []
         for text, ids in zip(texts, tokens, strict=True):
-            log_probabilities, states = yield from model.score(prefill, ids)
-            replies.append(Reply(text, tuple(log_probabilities), True, summary_of(states)))
+            replies.append(Reply.of(text, *(yield from model.score(prefill, ids))))
         return replies
 
     def merits(self, replies: Sequence[Reply]) -> list[float]:
@@ -168,16 +166,21 @@ class DialogueLearner(Learner[ReplyPrediction]):
         return [0.0] * len(replies)
 
     def signs(
-        self, state: TaskState, prepared: Prepared, context: Sequence[Message], replies: Sequence[Reply]
+        self, state: TaskState, prepared: Prepared, context: Sequence[Message], written: Written
     ) -> Steps[tuple[list[list[float]], Tensor]]:
         """What confidence is judged from, and the replies' keys."""
+        replies, cue, quotes = written.replies, cue_of(context), []
         keys = yield from self.keys_of([reply.text for reply in replies])
-        cue, quoted, nearest = cue_of(context), [], 0.0
-        if state.memory and prepared.read and prepared.read.rows.numel():
-            quoted = [state.memory.slots[row].text for row in prepared.read.rows[0].tolist()]
-            nearest = 1 - prepared.read.squared_distances.min().item() / 2
-        rows = zip(replies, (keys @ prepared.key).tolist(), self.merits(replies), strict=True)
-        return [[*signs_of(r.log_probabilities, r.text, cue, quoted, nearest, fit), m] for r, fit, m in rows], keys
+        if (memory := state.memory) and (read := prepared.read) and (rows := read.rows[0].tolist()):
+            orders = memory.columns["orders"][rows].tolist() if "orders" in memory.columns else rows
+            cosines = (1 - read.squared_distances[0] / 2).tolist()
+            quotes = list(map(Quoted, (memory.slots[row].text for row in rows), cosines, orders))
+        agreeing = agreements(keys) if written.is_pool else [0.0] * len(replies)
+        others = zip((3 * keys @ prepared.key).tolist(), agreeing, self.merits(replies), strict=True)
+        return [
+            [*likelihood_signs(reply.log_probabilities, reply.plain), *wording_signs(reply.text, cue, quotes), *rest]
+            for reply, rest in zip(replies, others, strict=True)
+        ], keys
 
     def write(
         self, model: ConditionedModel, guard: Guard, options: Options, on_text: OnText = ignore_text

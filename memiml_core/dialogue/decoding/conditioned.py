@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from memiml_core.backbones.caches import Cache
-from memiml_core.dialogue.decoding.engine import Engine, Next, Request, Result
+from memiml_core.dialogue.decoding.engine import Choice, Engine, Next, Request, Result
 from memiml_core.dialogue.decoding.sampler import GREEDY, Sampling
 from memiml_core.dialogue.model.language_model import Pass, UserWeights, Voice
 from memiml_core.types.steps import Steps, call
@@ -24,9 +23,12 @@ _USUAL_REPLIES = 96
 class Prefill(NamedTuple):
     """Where every reply to one prompt starts from."""
 
-    log_probabilities: Tensor
-    first: Next
+    result: Result
     cache: Cache
+
+    @property
+    def first(self) -> Next:
+        return self.result.nexts[0]
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class ConditionedModel:
         cache = model.new_cache(len(self.prompt) + _USUAL_REPLIES)
         for chunk in model.chunks(self._pass(self.prompt, [len(self.prompt) - 1], 0, cache)):
             result = yield from self._run([chunk], [()] * len(chunk.outputs), [sampling] * len(chunk.outputs))
-        return Prefill(result.log_probabilities[0].clone(), result.nexts[0], cache)
+        return Prefill(result, cache)
 
     def step(
         self, cache: Cache, replies: Mapping[int, tuple[Sequence[int], Sequence[int]]], sampling_at: SamplingAt
@@ -64,17 +66,17 @@ class ConditionedModel:
         nexts = iter((yield from self._run(passes, so_far, samplings)).nexts)
         return [list(islice(nexts, len(inputs.ids))) for inputs in passes]
 
-    def score(self, prefill: Prefill, reply: Sequence[int]) -> Steps[tuple[list[float], Tensor]]:
-        """The log-probability of each of a given reply's tokens and of its end, and the states before them."""
+    def score(self, prefill: Prefill, reply: Sequence[int]) -> Steps[tuple[list[Choice], list[Tensor]]]:
+        """What the model makes of a given reply's tokens and of its end, and the states before them."""
         model, targets = self.engine.model, [*reply, self.engine.model.tokenizer.end_of_turn]
-        log_probabilities, states = [prefill.log_probabilities[reply[0]].item()], [prefill.first.hidden]
+        choices, states = prefill.result.choices_of(reply[:1]), [prefill.first.hidden]
         prefill.cache.branch(len(self.prompt), 1)
         for chunk in model.chunks(self._pass(reply, range(len(reply)), len(self.prompt), prefill.cache)):
             lengths = range(len(states), len(states) + len(chunk.ids))
             result = yield from self._run([chunk], [reply[:n] for n in lengths], [GREEDY] * len(lengths))
-            log_probabilities += result.log_probabilities[range(len(lengths)), [targets[n] for n in lengths]].tolist()
+            choices += result.choices_of([targets[n] for n in lengths])
             states += [following.hidden for following in result.nexts]
-        return log_probabilities, torch.stack(states)
+        return choices, states
 
     def _run(self, passes: list[Pass], replies: Sequence[Sequence[int]], samplings: list[Sampling]) -> Steps[Result]:
         request = Request(passes, self.voice, replies, samplings)

@@ -38,9 +38,16 @@ def ignore_text(number: int, text: str) -> None:
 class Reply(NamedTuple):
     text: str
     log_probabilities: tuple[float, ...]
+    plain: tuple[float, ...]
+    """The same under θ alone."""
     finished: bool
     summary: Tensor
     """What the critic reads."""
+
+    @classmethod
+    def of(cls, text: str, choices: Sequence[Choice], states: list[Tensor], finished: bool = True) -> "Reply":
+        _, _, log_probabilities, plain = zip(*choices, strict=True)
+        return cls(text, log_probabilities, plain, finished, summary_of(torch.stack(states)))
 
     @property
     def tokens(self) -> int:
@@ -186,7 +193,7 @@ class Decoder:
             del draft.chosen[draft.settled :], draft.offered[draft.settled + 1 :], draft.states[draft.settled + 1 :]
             draft.offered[-1] = [choice for choice in draft.offered[-1] if choice not in opening]
             if not draft.offered[-1] or (draft.retries <= 0 and draft.chosen):
-                draft.chosen = draft.chosen or [Choice(self._tokenizer.end_of_turn, _IMPOSSIBLE, _IMPOSSIBLE)]
+                draft.chosen = draft.chosen or [Choice(self._tokenizer.end_of_turn, *[_IMPOSSIBLE] * 3)]
                 draft.reply = self._as_reply(draft)._replace(finished=False)
                 return
         if self._model.engine.sampler.texts[choice.token].startswith(" "):
@@ -233,8 +240,7 @@ class Decoder:
 
     def _as_reply(self, draft: _Draft) -> Reply:
         text, finished = self._ending(draft.tokens)
-        log_probabilities = tuple(choice.log_probability for choice in draft.chosen)
-        return Reply(text.rstrip(), log_probabilities, finished, summary_of(torch.stack(draft.states)))
+        return Reply.of(text.rstrip(), draft.chosen, draft.states, finished)
 
 
 def _offer(draft: _Draft, following: Next) -> None:

@@ -34,13 +34,15 @@ class Choice(NamedTuple):
     score: float
     """Its log-probability as a writer should weigh it: see `Engine`."""
     log_probability: float
+    plain: float
+    """Its log-probability under θ alone."""
 
 
 class Next(NamedTuple):
     """What the model makes of a reply so far."""
 
     columns: Sequence[Sequence[float]]
-    """The tokens that could come next, the most preferred first, then their scores and log-probabilities."""
+    """The tokens that could come next, the most preferred first, then a column for each other field of `Choice`."""
     hidden: Tensor
 
     @property
@@ -52,6 +54,13 @@ class Result(NamedTuple):
     nexts: list[Next]
     log_probabilities: Tensor
     """[outputs, vocabulary]"""
+    plain: Tensor
+    """The same under θ alone."""
+
+    def choices_of(self, tokens: Sequence[int]) -> list[Choice]:
+        """A given token at each output."""
+        columns = (column[range(len(tokens)), tokens].tolist() for column in (self.log_probabilities, self.plain))
+        return [Choice(token, found, found, plain) for token, found, plain in zip(tokens, *columns, strict=True)]
 
 
 class Engine:
@@ -76,11 +85,14 @@ class Engine:
         order = sorted(range(len(passes)), key=lambda number: _order_of(passes[number]))
         outputs = dict(zip(order, self._infer([passes[number] for number in order]), strict=True))
         hidden, logits = concatenated([outputs[number] for number in range(len(passes))])
-        scores, log_probabilities = self._scores(requests, hidden, logits.log_softmax(1))
+        scores, log_probabilities = self._scores(requests, hidden, plain := logits.log_softmax(1))
         tokens, scores = self.sampler.rank(scores, [s for request in requests for s in request.samplings])
-        rows = torch.stack([tokens, scores, log_probabilities.gather(1, tokens)], dim=1).tolist()
+        rows = torch.stack(
+            [tokens, scores, log_probabilities.gather(1, tokens), plain.gather(1, tokens)], dim=1
+        ).tolist()
         nexts, sizes = map(Next, rows, hidden.unbind()), [len(request.replies) for request in requests]
-        return [Result(list(islice(nexts, len(part))), part) for part in log_probabilities.split(sizes)]
+        parts = zip(sizes, log_probabilities.split(sizes), plain.split(sizes), strict=True)
+        return [Result(list(islice(nexts, size)), *columns) for size, *columns in parts]
 
     def _scores(self, requests: Sequence[Request], hidden: Tensor, base: Tensor) -> tuple[Tensor, Tensor]:
         """What to write by, and the log-probabilities."""

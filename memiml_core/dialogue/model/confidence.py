@@ -2,49 +2,77 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from memiml_core.dialogue.prompt.privacy import LETTERS
 
-_SIGNS = 10
+SIGNS = 17
+"""`likelihood_signs`, `wording_signs`, two cosines and the critic's logit. Each is scaled to vary by about 1."""
+_USUAL_AGREEMENT = 0.56
 
 
-def signs_of(
-    log_probabilities: Sequence[float], reply: str, cue: str, quoted: Sequence[str], nearest: float, fit: float
-) -> list[float]:
-    """What is known of a reply: its tokens' log-probabilities, its words' sources, and two cosines.
+class Quoted(NamedTuple):
+    text: str
+    cosine: float
+    """With the message that is being answered."""
+    order: int
 
-    `nearest` is between the cue and the nearest quote, and `fit` between the cue and the reply.
-    """
-    words = LETTERS.findall(reply.lower()) or [""]
 
-    def share_in(text: str) -> float:
-        known = set(LETTERS.findall(text.lower()))
-        return sum(word in known for word in words) / len(words)
+def likelihood_signs(log_probabilities: Sequence[float], plain: Sequence[float]) -> list[float]:
+    """From the log-probabilities of a reply's tokens in its voice, and under θ alone."""
+    total, length = sum(log_probabilities), len(log_probabilities)
+    return [total / length, min(log_probabilities) / 2, total / 10, math.log(length) - 2, fmean(plain), sum(plain) / 10]
 
+
+def wording_signs(reply: str, cue: str, quotes: Sequence[Quoted]) -> list[float]:
+    """Whether the reply repeats itself or echoes the message, and how well the quote that it draws on most fits."""
+    words, echoed = LETTERS.findall(reply.lower()) or [""], _words_in(cue)
+    telling = [word for word in words if len(word) > 3 and word not in echoed]
+    quotes = quotes or [Quoted("", 0, 0)]
+    source = max(quotes, key=lambda quote: _share(telling, _words_in(quote.text)))
+    drawn, nearest = _share(telling, _words_in(source.text)), max(quote.cosine for quote in quotes)
+    # Where a later quote is about as near to the message, the source may be out of date.
+    later = max((quote.cosine for quote in quotes if quote.order > source.order), default=-1)
     return [
-        sum(log_probabilities) / len(log_probabilities),
-        min(log_probabilities) / 2,
-        sum(log_probabilities) / 10,
-        math.log(len(log_probabilities)) - 2,
         3 * (1 - len(set(words)) / len(words)),
-        2 * share_in(cue),
-        2 * max(map(share_in, quoted), default=0),
+        2 * _share(words, echoed),
+        2 * max(_share(words, _words_in(quote.text)) for quote in quotes),
         3 * nearest,
-        3 * fit,
+        drawn,
+        3 * drawn * source.cosine,
+        3 * drawn * (source.cosine - nearest),
+        2 * drawn / (1 + math.exp(-20 * (later - source.cosine + 0.1))),
     ]
 
 
+def agreements(keys: Tensor) -> list[float]:
+    """How far each of several replies to one message means the same as the others. A model that guesses varies."""
+    if len(keys) < 2:
+        return [0.0] * len(keys)
+    signs: list[float] = (3 * (((keys @ keys.T).sum(1) - 1) / (len(keys) - 1) - _USUAL_AGREEMENT)).tolist()
+    return signs
+
+
 class Confidence(nn.Module):
-    """A logistic regression on `signs_of` and the critic's logit. Unfitted, it follows the mean log-probability."""
+    """A logistic regression on a reply's signs. Unfitted, it follows the mean log-probability."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.weight = nn.Parameter(2 * torch.eye(_SIGNS)[0])
+        self.weight = nn.Parameter(2 * torch.eye(SIGNS)[0])
         self.bias = nn.Parameter(torch.tensor(3.0))
 
     def forward(self, signs: Tensor) -> Tensor:
         """A logit for each reply."""
         return signs.to(self.weight) @ self.weight + self.bias
+
+
+def _words_in(text: str) -> set[str]:
+    return set(LETTERS.findall(text.lower()))
+
+
+def _share(words: Sequence[str], known: set[str]) -> float:
+    return sum(word in known for word in words) / max(1, len(words))

@@ -55,7 +55,7 @@ def test_the_token_memory_and_the_inner_loop_each_make_the_voices_reply_likelier
 
 def test_the_personalised_probabilities_add_up_to_one(generator, welder):
     model = run(generator.prepare(welder, [Message(role="user", content="where do you live ?")])).model
-    assert run(model.prefill()).log_probabilities.logsumexp(0).item() == pytest.approx(0, abs=1e-4)
+    assert run(model.prefill()).result.log_probabilities.logsumexp(1).item() == pytest.approx(0, abs=1e-4)
 
 
 def test_reading_in_chunks_from_the_cache_equals_one_pass(generator):

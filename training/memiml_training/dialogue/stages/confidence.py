@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from memiml_core.dialogue.learner import Written
+from memiml_core.dialogue.model.confidence import SIGNS
 from memiml_core.types import steps
 from memiml_training.datasets.dialogues.judged import Judged, read_judged
 from memiml_training.datasets.dialogues.speakers import Speaker
@@ -29,7 +31,7 @@ def fit_confidence(run: Run, memories: Memories, schedule: ConfidenceSchedule) -
 
     def table(number: int) -> Tensor:
         speaker, cases = voices[number]
-        return run.cached(cases, lambda: _table(run, memories, speaker, cases))
+        return run.cached((SIGNS, cases), lambda: _table(run, memories, speaker, cases))
 
     for number in track(ranks.own_share(range(len(voices))), "scoring"):  # Each process fills its share of the cache.
         table(number)
@@ -60,6 +62,6 @@ def _table(run: Run, memories: Memories, speaker: Speaker, cases: list[Judged]) 
         context = speaker.new[case.conversation].messages[:-1]
         prepared = steps.run(learner.prepare(state, context))
         replies = steps.run(learner.score(prepared.model, list(case.replies)), run.autocast)
-        signs, _ = steps.run(learner.signs(state, prepared, context, replies))
+        signs, _ = steps.run(learner.signs(state, prepared, context, Written(replies, is_pool=True)))
         rows += [[float(grade > 0), *row] for grade, row in zip(case.replies.values(), signs, strict=True)]
     return torch.tensor(rows)
