@@ -29,9 +29,7 @@ def train_voice(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: Path
     memories = train_backbones(run, network, recipe, data)
     if recipe.meta.steps:
         stage = MemoryStage(Activations(run.fork(), memories), curriculum_of(run, recipe.meta, data))
-        if recipe.start is None:
-            stage.start_afresh(memories.learner, recipe.seed)
-        stage.fit(run, memories.learner, recipe.meta)
+        stage.fit(run, memories.learner, recipe.meta, afresh=recipe.start is None)
     if recipe.confidence:
         fit_confidence(run, memories, recipe.confidence)
 

@@ -97,8 +97,12 @@ class Run:
         loss: Callable[[int, random.Random], Tensor],
         validate: Callable[[], Figures],
         boost: Callable[[str], float] = lambda name: 1.0,
+        start: Callable[[], None] = lambda: None,
     ) -> None:
-        """Minimises `loss(episode number, its generator)`; `boost` scales a parameter's learning rate."""
+        """Minimises `loss(episode number, its generator)`.
+
+        `boost` scales a parameter's learning rate. `start` sets the first weights, unless there is a checkpoint.
+        """
         self.depends_on(name, self.seed, schedule.model_dump(exclude={"validate_every", "checkpoint_every"}))
         path = self.folder / f"{name}-{self._lineage}.safetensors"
         optimiser = torch.optim.Adam(
@@ -117,6 +121,7 @@ class Run:
             losses.clear()
 
         if schedule.steps and not history:
+            start()
             report(0)
         for step in track(range(done, schedule.steps), name, done):
             for group in optimiser.param_groups:

@@ -44,7 +44,6 @@ def ablate_voice(recipe: VoiceRecipe, data: Path, output: Path, run: Run, steps:
     for variant, changes in VARIANTS.items():
         parts = {part: getattr(recipe.model, part).model_copy(update=fields) for part, fields in changes.items()}
         network.config = recipe.model.model_copy(update=parts)
-        stage.start_afresh(memories.learner, recipe.seed)
         stage.fit(run.fork(), memories.learner, recipe.meta.model_copy(update={"steps": steps or recipe.meta.steps}))
         with torch.no_grad():
             losses[variant] = {n: [token_losses(memories.learner, t).tolist() for t in tests[n]] for n in tests}
