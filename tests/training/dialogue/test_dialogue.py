@@ -5,6 +5,7 @@ import torch
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
 from memiml_core.dialogue.voice import VoiceLearner
+from memiml_core.runtime.bundle import Bundle
 from memiml_core.types.examples import Dialogue
 from memiml_core.types.steps import run
 from memiml_training.datasets.dialogues.judged import read_judged
@@ -14,6 +15,7 @@ from memiml_training.dialogue.activations import Activations, token_losses
 from memiml_training.dialogue.episodes import Episode, Excerpt, Memories, episode_of, episodes_of
 from memiml_training.dialogue.stages.preferences import score
 from memiml_training.engine.stages import Run
+from support import tiny_models
 from support.tiny_data import dialogue
 
 
@@ -64,3 +66,13 @@ def test_graded_replies_in_one_pass_score_as_each_does_alone(memories, data, tmp
         assert scored.log_probabilities.tolist() == pytest.approx([sum(r.log_probabilities) for r in alone], abs=1e-3)
         assert scored.merits.tolist() == pytest.approx(learner.merits(alone), abs=1e-3)
     assert together[0].merits[0] > together[0].merits[1]
+
+
+def test_a_recipe_takes_a_bundles_key_network_and_tagger(backbones, data, dialogue_bundle, tmp_path):
+    model = tiny_models.dialogue_recipe(backbones, data).partition("[keys]")[0]
+    stages = "[language_model]\nsteps = 0\nrate = 1\n[meta]\nsteps = 0\nrate = 1"
+    made = Bundle.open(tiny_models.fit(f'seed = 5\nkeys = "{dialogue_bundle}"\n{model}{stages}', data, tmp_path))
+    given = Bundle.open(dialogue_bundle)
+    same = {name for name, weight in given.weights("theta").items() if weight.equal(made.weights("theta")[name])}
+    assert made.manifest.sha256["keys"] == given.manifest.sha256["keys"]
+    assert same == {name for name in given.weights("theta") if name.startswith("tagger.")}
