@@ -1,5 +1,6 @@
 """Swaps a backbone's layers for frozen ones: LoRA merged, layers of one input fused, weights prepacked."""
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -38,13 +39,22 @@ def half(weight: Tensor, bias: Tensor | None) -> Product:
 def int8(typical_inputs: Tensor) -> LinearFactory:
     """8-bit weights and inputs, for a CPU. Each row has a scale of its own, so its batch does not change its result.
 
-    A few channels are far larger than the rest. As in SmoothQuant, part of their size moves into the weights.
+    A few channels are far larger than the rest. As in SmoothQuant, part of their size moves into the weights. As
+    in QuaRot, a Hadamard rotation spreads what is left over 64 channels, and the weights are rotated to match.
     """
     sizes = typical_inputs.double().square().mean(0).sqrt()
     smoothing = sizes.clamp(min=max(sizes.median().item(), 1e-3)).sqrt().bfloat16().float()
+    signs = torch.ones(1, 1)
+    while len(signs) < math.gcd(64, len(smoothing)):
+        signs = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), signs)
+    add_up = half(signs, None)  # Unlike a plain product, it adds in one order however many rows there are.
+    levels = 127 if torch.cpu._is_vnni_supported() else 63  # Without VNNI, sums of 8-bit products can overflow.
+
+    def rotated(rows: Tensor) -> Tensor:
+        return add_up(rows.view(-1, len(signs))).view(rows.shape)
 
     def make_layer(weight: Tensor, bias: Tensor | None) -> Product:
-        weight = weight.float() * smoothing
+        weight = rotated(weight.float() * smoothing / len(signs))
         scales = weight.abs().amax(1).clamp(min=1e-12).double() / 127
         with warnings.catch_warnings(action="ignore"):  # torch means to move its quantised tensors to torchao.
             rounded = torch.quantize_per_channel(weight, scales, scales.new_zeros(len(scales)).long(), 0, torch.qint8)
@@ -52,9 +62,9 @@ def int8(typical_inputs: Tensor) -> LinearFactory:
         multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
 
         def product(inputs: Tensor) -> Tensor:
-            inputs = inputs / smoothing
+            inputs = rotated(inputs / smoothing)
             peaks = inputs.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
-            outputs: Tensor = multiply(inputs.div_(peaks), 1 / 127, 128, prepacked).mul_(peaks)
+            outputs: Tensor = multiply(inputs.div_(peaks), 1 / levels, levels + 1, prepacked).mul_(peaks)
             return outputs if bias is None else outputs.add_(bias)
 
         return product

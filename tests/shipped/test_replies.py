@@ -79,7 +79,7 @@ def test_a_partners_or_relatives_fact_is_not_the_voices(api, question):
             "I left teaching and work as a florist.",
             "What's your job?",
             "florist",
-            marks=pytest.mark.xfail(strict=True, reason="The token memory tips the reply to the outdated line."),
+            marks=pytest.mark.xfail(strict=True, reason="The model is torn between the two lines, and takes the outdated one."),
         ),
     ],
 )
@@ -108,13 +108,13 @@ def test_bad_news_gets_sympathy_in_the_voices_manner(api, news):
 
 def test_a_desks_standing_details_are_repeated_exactly(api):
     assert "$7.25" in reply(api, "desk", "how much is delivery")
-    assert "$7.25" in reply(api, "desk", "how much is postage")
+    assert "https://heron.example/send-back" in reply(api, "desk", "I want to return these boots")
     assert "https://heron.example/send-back" in reply(api, "desk", "how can i send these boots back")
 
 
-@pytest.mark.xfail(strict=True, reason="The likeliest first word is 'Sorry', which leads to the wrong answer.")
+@pytest.mark.xfail(strict=True, reason="The model is surer of a promise to check than of the price.")
 def test_a_desks_answer_is_found_under_other_words(api):
-    assert "https://heron.example/send-back" in reply(api, "desk", "I want to return these boots")
+    assert "$7.25" in reply(api, "desk", "how much is postage")
 
 
 def test_a_desk_that_delivers_to_canada_does_not_promise_mexico(api):

@@ -25,7 +25,7 @@ OnText = Callable[[int, str], None]
 _RETRIES = 24
 """How often one reply may go back on a word that the guard refuses. After that it ends where it is."""
 _LINK_RIVALS = 40
-_RACE_STEPS, _RIVALS_SHORTFALL = 20, 3.0
+_RACE_STEPS, _RIVALS_SHORTFALL = 20, 6.0
 """See `Decoder.race`. The second is in nats."""
 _GUESSES_A_STEP = 24
 _IMPOSSIBLE = -30.0
@@ -98,7 +98,7 @@ class Decoder:
         return (yield from self._finish(prefill, drafts, on_text, spare))
 
     def race(self, prefill: Prefill, count: int, on_text: OnText) -> Steps[tuple[list[Reply], bool]]:
-        """The greedy reply, and up to `count` - 1 rivals that open with a token nearly as likely.
+        """The greedy reply, and up to `count` - 1 rivals that open with other tokens, unless those are unlikely.
 
         Rivals get a few steps. If the greedy reply is longer than that, or has no rival, it alone is finished and
         streamed, and the second result is true.
