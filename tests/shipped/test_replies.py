@@ -79,7 +79,9 @@ def test_a_partners_or_relatives_fact_is_not_the_voices(api, question):
             "I left teaching and work as a florist.",
             "What's your job?",
             "florist",
-            marks=pytest.mark.xfail(strict=True, reason="The model is torn between the two lines, and takes the outdated one."),
+            marks=pytest.mark.xfail(
+                strict=True, reason="The model is torn between the two lines, and takes the outdated one."
+            ),
         ),
     ],
 )

@@ -18,6 +18,8 @@ LETTERS = re.compile(r"[^\W\d_]+")
 _NUMBER, _CONTACT = KINDS.index("number"), KINDS.index("contact")
 _LONG_NUMBER = re.compile(r"\d{4,}")
 _EMAIL = re.compile(r"\w@\w")
+_PUBLIC_PAGE = re.compile(r"(?:https?://)?[a-z.-]+\.[a-z]+(?:/(?![a-z]*[b-df-hj-np-tv-xz]{4})[a-z]{0,15}/?)?[.,;:!?)]*")
+"""A site, or a page of it that one pronounceable word names. A personal link needs more, to tell partners apart."""
 
 
 class Detail(NamedTuple):
@@ -38,9 +40,14 @@ def completed(exchanges: Sequence[Exchange], tagged: Sequence[Sequence[Detail]])
     """One dialogue's details: the words that the tagger found, and those that follow from them.
 
     A long number or an e-mail address that the partner typed first is theirs. A name or number that is private in one
-    place is so throughout the dialogue, also inside a link.
+    place is so throughout the dialogue, also inside a link. A public page is no detail, unless it names the partner.
     """
     texts = texts_of(exchanges)
+    names = {_folded(t[d.start : d.end]) for t, found in zip(texts, tagged, strict=True) for d in found}
+    tagged = [
+        [d for d in found if not _is_public_page(text[d.start : d.end], names)]
+        for text, found in zip(texts, tagged, strict=True)
+    ]
     kinds: dict[str, int] = {}
     said: set[str] = set()
     for number, (text, details) in enumerate(zip(texts, tagged, strict=True)):
@@ -78,6 +85,10 @@ def private_words(details: Iterable[str], lines: Sequence[str]) -> Steps[list[st
         used.update(filter(private.__contains__, LETTERS.findall("\n".join(lines[start : start + 200]))))
         yield None
     return sorted(word for word, count in private.items() if count >= used[word])
+
+
+def _is_public_page(word: str, names: set[str]) -> bool:
+    return bool(LINK.match(word) and _PUBLIC_PAGE.fullmatch(word)) and names.isdisjoint(LETTERS.findall(word))
 
 
 def _identifies(word: str, kind: int) -> bool:

@@ -1,5 +1,6 @@
 """Exchanges, the removal of partners' details, and the choice of quotes. None needs a model."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -78,3 +79,26 @@ def test_many_near_facts_do_not_crowd_out_the_dialogues():
     facts = [Quote(Exchange("", f"fact {n}"), True, n) for n in range(20)]
     said = [Quote(Exchange("hi", f"line {n}"), False, n) for n in range(3)]
     assert by_priority(facts + said)[:6] == facts[:4] + said[:2]
+
+
+@pytest.mark.parametrize(
+    ("link", "stays"),
+    [
+        ("https://heron.example/returns.", True),
+        ("www.heron.example", True),
+        ("heron.example/priya", False),
+        ("priya.heron.example/photos", False),
+        ("heron.example/xkqzvw", False),
+        ("heron.example/Abele", False),
+        ("heron.example/pay/tulip", False),
+        ("heron.example/tulip-moon", False),
+        ("heron.example/pay?id=k", False),
+    ],
+)
+def test_a_tagged_link_stays_only_if_it_is_a_public_page(link, stays):
+    tagged = [[], [Detail(0, 5, KINDS.index("name")), Detail(11, 11 + len(link), KINDS.index("contact"))]]
+    text = f"Priya, see {link}"
+    assert (
+        redacted(text, run(completed([Exchange("", text)], tagged))[1])
+        == f"[name], see {link if stays else '[contact]'}"
+    )
