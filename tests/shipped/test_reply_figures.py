@@ -31,12 +31,10 @@ def perplexity(shipped, cases):
 def test_a_voices_replies_are_likely_and_far_less_so_in_another_voice(shipped, cases):
     swapped = [(cases[number - 6][0], context, reply) for number, (_, context, reply) in enumerate(cases)]
     in_its_voice, in_another = perplexity(shipped, cases), perplexity(shipped, swapped)
-    print(in_its_voice, in_another)
-    assert in_its_voice < 99
-    assert in_another > 2 * in_its_voice
+    assert in_its_voice < 5
+    assert in_another > 20 * in_its_voice
 
 
 def test_replies_share_their_words_with_the_written_ones(shipped, cases):
     scores = [word_f1(shipped.predict(task, messages=context)[0]["reply"], reply) for task, context, reply in cases]
-    print(fmean(scores))
-    assert fmean(scores) > 0.1
+    assert fmean(scores) > 0.42

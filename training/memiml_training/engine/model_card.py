@@ -49,8 +49,8 @@ def write_model_card(folder: Path, recipe: Recipe, history: History) -> None:
 def _plot(path: Path, history: History) -> None:
     """For each stage, its losses above its other figures."""
     figure = Figure(figsize=(1 + 3.5 * len(history), 6), layout="constrained")
-    panels = figure.subplots(2, len(history), squeeze=False, sharex="col")
-    for (losses, others), (stage, reports) in zip(panels.T, history.items(), strict=True):
+    panels = figure.subplots(2, max(1, len(history)), squeeze=False, sharex="col")
+    for (losses, others), (stage, reports) in zip(panels.T, history.items(), strict=False):
         for name in [name for name in reports[-1] if name != "step"]:
             points = [(figures["step"], figures[name]) for figures in reports if name in figures]
             panel = losses if "loss" in name else others
