@@ -26,10 +26,10 @@ class Options(Posted):
     top_k: int | None = Field(default=None, ge=1, description="For labels: return only this many top `scores`.")
     aspect: Label | None = Field(default=None, description="For labels: judge the texts on this aspect.")
     max_tokens: int = Field(default=128, ge=1, le=MAX_REPLY_TOKENS)
-    temperature: float = Field(default=0, ge=0, le=2, description="0 always takes the likeliest token.")
+    temperature: float = Field(default=0, ge=0, le=2, description="Above 0, replies are sampled.")
     top_p: float = Field(default=1, gt=0, le=1)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63, description="Makes sampling repeatable.")
-    beams: int = Field(default=1, ge=1, le=8)
+    beams: int = Field(default=1, ge=1, le=8, description="1 is greedy. Left out, the surest of three is sent.")
     n: int = Field(default=1, ge=1, le=8, description="How many distinct replies to suggest.")
     stop: tuple[Annotated[str, StringConstraints(min_length=1, max_length=100)], ...] = Field(
         default=(), max_length=4, fail_fast=True, description="A reply ends before the first of these."

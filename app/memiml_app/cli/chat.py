@@ -17,7 +17,7 @@ _REMEMBERED_MESSAGES = 200
 def chat(
     task: Task,
     suggestions: Annotated[int, typer.Option("--suggestions", "-n", min=1, help="Distinct replies to show.")] = 1,
-    temperature: Annotated[float, typer.Option(help="0 always takes the likeliest word.")] = 0,
+    temperature: Annotated[float, typer.Option(help="Above 0, replies are sampled.")] = 0,
     candidates: Candidates = None,
     evidence: Annotated[bool, typer.Option("--evidence", help="Show the memories behind each reply.")] = False,
     url: Url = DEFAULT_URL,
