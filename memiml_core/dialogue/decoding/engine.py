@@ -80,8 +80,6 @@ class Engine:
     def step(self, requests: Sequence[Request]) -> list[Result]:
         """The function that the scheduler batches. Its operator calls do not grow with a block's requests."""
         passes = [inputs for request in requests for inputs in request.passes]
-        for inputs in passes:
-            inputs.reserve()
         order = sorted(range(len(passes)), key=lambda number: _order_of(passes[number]))
         outputs = dict(zip(order, self._infer([passes[number] for number in order]), strict=True))
         hidden, logits = concatenated([outputs[number] for number in range(len(passes))])

@@ -40,7 +40,8 @@ class Pass:
     lane: int = 0
     """Which of the cache's replies it continues."""
 
-    def reserve(self) -> None:
+    def __post_init__(self) -> None:
+        """Makes room in the cache now, so that its row no longer moves while a batch is put together."""
         if self.cache:
             self.cache.reserve(self.start + len(self.ids))
 
@@ -119,8 +120,6 @@ class LanguageModel(nn.Module):
         """The last layer's states at the passes' outputs, [outputs, width]."""
         offsets = accumulate((len(p.ids) for p in passes), initial=0)
         wanted = [offset + output for offset, p in zip(offsets, passes, strict=False) for output in p.outputs]
-        for inputs in passes:
-            inputs.reserve()
         layout = packed([Span(len(p.ids), p.start, p.cache, p.branches, p.lane) for p in passes], self.device)
         result = self.backbone.base_model(inputs_embeds=embeddings[None].to(self.dtype), use_cache=False, **layout)
         states: Tensor = result.last_hidden_state[0, torch.tensor(wanted, dtype=torch.long, device=self.device)]

@@ -45,8 +45,6 @@ class EncoderDecoder(MarkedModel):
         return super().logits(states * self.width**-0.5 if self.backbone.config.scale_decoder_outputs else states)
 
     def forward(self, passes: Sequence[Pass]) -> list[Output]:
-        for inputs in passes:
-            inputs.reserve()
         replies = [reply for inputs in passes for reply in self._replies(inputs)]
         states = self._decode(replies) if replies else self.markers.new_zeros(0, self.width)
         return split_outputs(passes, layer_norm(states, (self.width,)), self.logits(states))
