@@ -122,6 +122,7 @@ def ablate(
     data: Data = Path("data"),
     output: Annotated[Path, typer.Option(help="The folder for the tables and plots.")] = Path("ablations"),
     seeds: Annotated[int, typer.Option(min=1)] = 3,
+    trained: Annotated[str | None, typer.Option(help="A bundle of this recipe, to take stage one from.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Meta-training steps.", show_default="the recipe's")] = None,
     work: Work = Path("runs"),
     device: Device = "auto",
@@ -137,9 +138,9 @@ def ablate(
 
         run = Run(work, parsed.seed, choose_device(device), precision)
         if isinstance(parsed, VoiceRecipe):
-            typer.echo(ablate_voice(parsed, data, output, run, steps))
+            typer.echo(ablate_voice(parsed, data, output, run, steps, trained))
         else:
-            typer.echo(run_study(parsed, data, output, run, seeds, steps))
+            typer.echo(run_study(parsed, data, output, run, seeds, steps, trained))
 
 
 @contextmanager

@@ -8,23 +8,20 @@ from memiml_core.classification.model.network import LabellerNetwork
 from memiml_core.dialogue.model.network import VoiceNetwork
 from memiml_core.dialogue.paper.network import GeneratorNetwork
 from memiml_core.models import build_network, parts_of
-from memiml_core.runtime.bundle import Bundle, write_bundle
+from memiml_core.runtime.bundle import write_bundle
 from memiml_training.classification.trainer import ClassifierTrainer
 from memiml_training.dialogue.paper_trainer import PaperTrainer
 from memiml_training.dialogue.trainer import train_voice
 from memiml_training.engine import ranks
 from memiml_training.engine.model_card import write_model_card
 from memiml_training.engine.recipe import ClassifierRecipe, Recipe, VoiceRecipe
-from memiml_training.engine.stages import Run
+from memiml_training.engine.stages import Run, start_from
 
 
 def fit(recipe: Recipe, data: Path, output: Path, run: Run) -> None:
     network = build_network(recipe.model, recipe.seed)
     if recipe.start:
-        start = Bundle.open(recipe.start)
-        for part, module in parts_of(network).items():
-            start.load_into(module, part)
-        run.depends_on(start.manifest.sha256)
+        start_from(run, network, recipe.start)
     run.place(network)
     if isinstance(recipe, ClassifierRecipe):
         assert isinstance(network, LabellerNetwork)

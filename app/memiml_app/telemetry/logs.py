@@ -35,7 +35,9 @@ def install() -> None:
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if not sys.stderr.isatty():
-        disable_progress_bars()  # transformers follows this, if it comes to be imported.
+        disable_progress_bars()
+        if transformers := sys.modules.get("transformers"):  # It reads the hub's switch only as it is imported.
+            transformers.logging.disable_progress_bar()
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter(as_json=not sys.stderr.isatty()))
 

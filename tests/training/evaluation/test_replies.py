@@ -29,12 +29,13 @@ def test_an_unknown_benchmark_is_named(dialogue_bundle, data):
 
 
 def test_each_variant_is_trained_and_the_token_memory_matters(dialogue_bundle, data, tmp_path):
-    places = "--data", data, "--work", dialogue_bundle.with_name("work"), "--output", tmp_path
+    places = "--data", data, "--work", tmp_path / "work", "--output", tmp_path, "--trained", dialogue_bundle
     result = train_command("ablate", dialogue_bundle.with_name("recipe.toml"), *places, "--precision", "fp32")
     assert result.exit_code == 0, result.output
     rows = [line.split("|") for line in (tmp_path / "tiny-dialogue.md").read_text().splitlines()[2:]]
     perplexities = {row[1].strip(): float(row[3]) for row in rows}
     assert len(perplexities) == 8
+    assert not list((tmp_path / "work").glob("language*"))
     assert perplexities["customer_care: whole"] < perplexities["customer_care: no token memory"]
 
 

@@ -47,8 +47,7 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
         stage = KeyStage(run, network.keys, network.theta.tagger, curriculum_of(run, recipe.keys, data))
         stage.fit("keys", recipe.keys, centre=recipe.start is None)
     after_keys = run.fork()
-    learner = VoiceLearner(network, "training")
-    learner.keys = as_served(network.keys, run.device)
+    learner = as_in_training(run, network)
     run.depends_on(config.language_model, config.tuned_layers)
     if recipe.language_model.steps:
         curriculum = curriculum_of(run, recipe.language_model, data)
@@ -69,6 +68,13 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
         with _compiled(learner.model) if recipe.compile else nullcontext():
             fit_preferences(run, network, Memories(learner), curriculum, recipe.preferences)
     return Memories(learner)
+
+
+def as_in_training(run: Run, network: VoiceNetwork) -> VoiceLearner:
+    """A learner whose language model can still be trained, and whose keys are the service's."""
+    learner = VoiceLearner(network, "training")
+    learner.keys = as_served(network.keys, run.device)
+    return learner
 
 
 def curriculum_of(run: Run, schedule: SpeakerSchedule, data: Path) -> Curriculum:

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from memiml_core.backbones.lora import LoraLinear
 from memiml_core.method.keys import KeyNetwork
+from memiml_core.models import Network, parts_of
 from memiml_core.runtime.bundle import Bundle, trained_weights
 from memiml_core.runtime.tensor_files import serialise
 from memiml_core.types.errors import InvalidInputError
@@ -142,6 +143,14 @@ class Run:
                 report(done)
             if ranks.is_first() and (done % schedule.checkpoint_every == 0 or done == schedule.steps):
                 _checkpoint(path, parameters, optimiser, done, history)
+
+
+def start_from(run: Run, network: Network, source: str) -> None:
+    """Gives a network all the weights of a bundle."""
+    bundle = Bundle.open(source)
+    for part, module in parts_of(network).items():
+        bundle.load_into(module, part)
+    run.depends_on(bundle.manifest.sha256)
 
 
 def take_keys(keys: KeyNetwork, source: str) -> Bundle:

@@ -99,15 +99,15 @@ class Study:
         return figures
 
 
-def run_study(recipe: Recipe, data: Path, output: Path, run: Run, seeds: int, steps: int | None) -> str:
-    """Writes the tables and plots under `output`, and returns the table."""
+def run_study(
+    recipe: Recipe, data: Path, output: Path, run: Run, seeds: int, steps: int | None, trained: str | None
+) -> str:
+    """Writes the tables and plots under `output`, and returns the table. `trained` is a bundle that has the keys."""
     if not isinstance(recipe, ClassifierRecipe) or recipe.model.method == "fine-tuned":
         raise InvalidInputError("`ablate` takes a recipe of the method classifier or dmin.")
     steps = steps or recipe.meta.steps
-    recipe = _changed(
-        recipe,
-        {"meta.steps": steps, "meta.validate_every": max(1, steps // 4), "meta.checkpoint_every": steps},
-    )
+    schedule = {"meta.steps": steps, "meta.validate_every": max(1, steps // 4), "meta.checkpoint_every": steps}
+    recipe = _changed(recipe, schedule | {"keys": trained or recipe.keys})
     study, is_dmin = Study(recipe, data, run), isinstance(recipe.model, DminConfig)
     variants = DMIN_VARIANTS if is_dmin else MEMIML_VARIANTS
     for seed in range(seeds):

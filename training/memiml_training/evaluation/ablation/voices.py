@@ -9,11 +9,11 @@ import torch
 from memiml_core.dialogue.model.network import VoiceNetwork
 from memiml_core.models import build_network
 from memiml_training.dialogue.activations import Activations, token_losses
-from memiml_training.dialogue.episodes import episodes_of
+from memiml_training.dialogue.episodes import Memories, episodes_of
 from memiml_training.dialogue.stages.memory import MemoryStage
-from memiml_training.dialogue.trainer import curriculum_of, train_backbones
+from memiml_training.dialogue.trainer import as_in_training, curriculum_of, train_backbones
 from memiml_training.engine.recipe import VoiceRecipe
-from memiml_training.engine.stages import Figures, Run
+from memiml_training.engine.stages import Figures, Run, start_from
 from memiml_training.engine.tables import markdown_table
 from memiml_training.evaluation.replies.measures import gap
 from memiml_training.evaluation.replies.meta_test import DATA_SETS
@@ -28,12 +28,16 @@ _EPISODES_EACH = {"realtalk": (10, 150), "customer_care": (40, 100)}
 """For each data set: at most how many of a speaker's episodes are scored, and their size in words."""
 
 
-def ablate_voice(recipe: VoiceRecipe, data: Path, output: Path, run: Run, steps: int | None) -> str:
-    """Returns the table, and writes it to the folder `output`."""
+def ablate_voice(
+    recipe: VoiceRecipe, data: Path, output: Path, run: Run, steps: int | None, trained: str | None
+) -> str:
+    """Returns the table, and writes it to the folder `output`. `trained` is a bundle that has the backbones."""
     network = build_network(recipe.model, recipe.seed)
     assert isinstance(network, VoiceNetwork)
+    if trained:
+        start_from(run, network, trained)
     run.place(network)
-    memories = train_backbones(run, network, recipe, data)
+    memories = Memories(as_in_training(run, network)) if trained else train_backbones(run, network, recipe, data)
     activations = Activations(run.fork(), memories)
     stage = MemoryStage(activations, curriculum_of(run, recipe.meta, data))
     tests = {}
