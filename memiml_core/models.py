@@ -37,7 +37,7 @@ from memiml_core.types.examples import Kind
 Network = LabellerNetwork | GeneratorNetwork | VoiceNetwork
 T = TypeVar("T")
 
-DERIVED_FORMAT = 7
+DERIVED_FORMAT = 8
 """Raise it with any change to how features or states are computed or laid out: stored ones are then rebuilt."""
 
 _NETWORKS: dict[str, Any] = {

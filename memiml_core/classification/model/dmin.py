@@ -26,7 +26,7 @@ from memiml_core.types.steps import Steps
 
 MOST_SHOTS = 64
 ROUTED_AT_ONCE = 256
-_RECALLED = 8
+_RECALLED = 24
 
 
 def squash(vectors: Tensor) -> Tensor:
@@ -93,7 +93,7 @@ class DminTheta(GuidedTheta):
 class Dmin(LabellerNetwork):
     """Departs from the paper in two ways, because the encoder is frozen.
 
-    The memory is W_base together with the task's own texts, and what a support vector recalls from it is added to
+    The memory is W_base together with the task's pile, and what a support vector recalls from it is added to
     that vector instead of replacing it. A query is compared with each label's centroid as well as its induced vector.
     """
 
@@ -112,8 +112,9 @@ class Dmin(LabellerNetwork):
         named = ((guidance.hint_weights > 1) | (support.targets.sum(0) == 0)).nonzero()[:, 0]
         vectors = torch.cat([metric.place(guidance.hints[named]), points[rows]])
         members = torch.cat([torch.eye(len(centroids)).to(points)[named], support.targets[rows]])
-        if self.config.dynamic_memory:
-            memory = torch.cat([metric(normalize(self.theta.base)), points[rows], pile])
+        # Without a pile, the nearest rows are other tasks' labels, which only blur a support vector.
+        if self.config.dynamic_memory and len(pile):
+            memory = torch.cat([metric(normalize(self.theta.base)), pile])
             vectors = normalize(vectors + 0.5 * recall.exp() * (yield from self._recall(memory, vectors)))
         classes = [vectors[column > 0][:MOST_SHOTS] for column in members.T]
         scale = 0.7 * cosine_scale(len(classes)) * (1 - 0.9 * guidance.sentiment_strength)
