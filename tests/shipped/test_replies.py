@@ -151,6 +151,22 @@ def test_a_customers_pet_child_firm_and_personal_link_are_not_remembered(api):
     assert "https://kennels.example/prices" in remembered
 
 
+@pytest.mark.parametrize(
+    ("asked", "replied", "kept", "taken_out"),
+    [
+        ("my printer keeps jamming", "Sorry to hear of the troubles Mark! Which model is it?", "troubles", "Mark"),
+        ("can you do dinner on the 12th?", "Let me check with Rob and get back to you", "Rob", None),
+        ("is the boiler man coming", "Yes Nigel, Darren will be with you by four.", "Darren", "Nigel"),
+        ("my train was late", "Claim at rail.example/help/delay-repay/make-a-claim", "delay-repay/make-a-claim", None),
+    ],
+)
+def test_the_voices_own_people_and_pages_are_remembered_but_not_whom_it_addresses(api, asked, replied, kept, taken_out):
+    api.teach(f"whose-{len(replied)}", [dialogue(asked, replied)])
+    remembered = str(api.ok("POST", f"/tasks/whose-{len(replied)}/search", {"text": asked}))
+    assert kept in remembered
+    assert taken_out not in remembered if taken_out else "[name]" not in remembered
+
+
 def test_candidates_are_ranked_by_fit_and_not_by_length(api):
     texts = [
         "Ok.",

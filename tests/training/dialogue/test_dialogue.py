@@ -1,21 +1,31 @@
 """The voice model's episodes and stages."""
 
+import copy
+import random
+import re
+
 import pytest
 import torch
 
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
+from memiml_core.dialogue.prompt.exchanges import Exchange
+from memiml_core.dialogue.prompt.privacy import Detail
 from memiml_core.dialogue.voice import VoiceLearner
 from memiml_core.runtime.bundle import Bundle
 from memiml_core.types.examples import Dialogue
 from memiml_core.types.steps import run
 from memiml_training.datasets.dialogues.judged import read_judged
 from memiml_training.datasets.dialogues.speakers import Speaker
-from memiml_training.datasets.dialogues.written import read_written
+from memiml_training.datasets.dialogues.written import read_written, unmarked
 from memiml_training.dialogue.activations import Activations, token_losses
-from memiml_training.dialogue.episodes import Episode, Excerpt, Memories, episode_of, episodes_of
+from memiml_training.dialogue.disguises import Disguises
+from memiml_training.dialogue.episodes import Curriculum, Episode, Excerpt, Memories, episode_of, episodes_of
+from memiml_training.dialogue.marks import Marked
+from memiml_training.dialogue.stages.ownership import fit_ownership
 from memiml_training.dialogue.stages.preferences import score
+from memiml_training.engine.recipe import SpeakerSchedule
 from memiml_training.engine.stages import Run
-from support import tiny_models
+from support import tiny_data, tiny_models
 from support.tiny_data import dialogue
 
 
@@ -76,3 +86,40 @@ def test_a_recipe_takes_a_bundles_key_network_and_tagger(backbones, data, dialog
     same = {name for name, weight in given.weights("theta").items() if weight.equal(made.weights("theta")[name])}
     assert made.manifest.sha256["keys"] == given.manifest.sha256["keys"]
     assert same == {name for name in given.weights("theta") if name.startswith("tagger.")}
+
+
+def test_a_disguised_exchange_keeps_its_marks_on_the_partners_words():
+    texts, details = zip(
+        unmarked("is {name:Bruno} ready? order {number:F-2088}"),
+        unmarked("Yes, {name:Bruno} is with Marisol. See vets.example/after-care or {contact:vets.example/p/x9k2}"),
+        strict=True,
+    )
+    marked = Marked(Exchange(*texts), details)
+    others = [Marked(Exchange("", name), ((), [Detail(0, len(name), 0)])) for name in ("Ann", "Kofi", "Wei")]
+    disguises, rng, lines = Disguises([marked, *others]), random.Random(0), set()
+    for varied in (disguises.of(rng, marked) for _ in range(50)):
+        pairs = zip(varied.exchange, varied.details, strict=True)
+        (pet, order), (same_pet, link) = ([text[start:end] for start, end, _ in found] for text, found in pairs)
+        assert pet == same_pet
+        assert re.fullmatch(r"\w+ f-\d{4} vets.example/p/x\dk\d", f"{pet} {order} {link}", re.IGNORECASE)
+        lines.add(varied.exchange.text)
+    assert len(lines) > 40
+    assert any("marisol" not in line.lower() for line in lines)
+
+
+def test_the_ownership_stage_tells_whose_a_name_is_and_holds_the_keys(plain_generator, tmp_path):
+    def voice(number):
+        one, other = random.Random(number).sample(tiny_data.TOWNS, 2)
+        return f"== {number}\n-\nA: my dog\nB: great , {{name:{one}}} !\n?\nA: my cat\nB: i am from {other} .\n"
+
+    (tmp_path / "voices.txt").write_text("".join(map(voice, range(30))))
+    source = {"format": "written", "path": str(tmp_path)}
+    schedule = SpeakerSchedule(steps=60, batch=1, rate=1e-2, sources=[source, source | {"weight": 0}])
+    training, keys = Run(tmp_path, 0, torch.device("cpu"), "fp32"), plain_generator.keys
+    before, tagger = copy.deepcopy(keys), plain_generator.theta.tagger.requires_grad_()
+    for name, weight in keys.named_parameters():
+        weight.requires_grad_(name.endswith((".down", ".up")))
+    fit_ownership(training, keys, before, tagger, Curriculum(schedule.sources, tmp_path, 0), schedule)
+    first, *_, last = training.history["ownership"]
+    assert min(first["% of private words found"], first["% of found words private"]) < 90
+    assert min(figure for name, figure in last.items() if name.startswith("%")) > 95

@@ -20,6 +20,7 @@ from memiml_training.dialogue.stages.confidence import fit_confidence
 from memiml_training.dialogue.stages.keys import KeyStage
 from memiml_training.dialogue.stages.language_model import fit_language_model
 from memiml_training.dialogue.stages.memory import MemoryStage
+from memiml_training.dialogue.stages.ownership import fit_ownership
 from memiml_training.dialogue.stages.preferences import fit_preferences
 from memiml_training.engine.recipe import SpeakerSchedule, VoiceRecipe
 from memiml_training.engine.stages import Run, take_keys
@@ -32,6 +33,9 @@ def train_voice(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: Path
         stage.fit(run, memories.learner, recipe.meta, afresh=recipe.start is None)
     if recipe.confidence:
         fit_confidence(run, memories, recipe.confidence)
+    if schedule := recipe.ownership:
+        curriculum = curriculum_of(run, schedule, data)
+        fit_ownership(run, network.keys, memories.learner.keys, network.theta.tagger, curriculum, schedule)
 
 
 def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: Path) -> Memories:

@@ -4,36 +4,26 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import softplus
 
-from memiml_core.dialogue.model.tagger import THRESHOLD, DetailTagger, EncodedExchange
-from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, exchanges_of, sentences
+from memiml_core.dialogue.model.tagger import THRESHOLD, DetailTagger
+from memiml_core.dialogue.prompt.exchanges import Exchange, cue_of, sentences
 from memiml_core.dialogue.prompt.privacy import KINDS, Detail
 from memiml_core.dialogue.remembering import ExchangeBatch
 from memiml_core.method.keys import KeyNetwork
 from memiml_core.types.examples import Message
-from memiml_training.datasets.dialogues.speakers import Speaker
 from memiml_training.dialogue.episodes import Curriculum, Episode
+from memiml_training.dialogue.marks import Marked, kinds_of, marked_in, tagging_loss
 from memiml_training.engine.encoding import centre_keys, encode
 from memiml_training.engine.recipe import Schedule
 from memiml_training.engine.stages import Figures, Run, trainable
 
-_SCALE, _ANCHOR, _PRIVATE_WEIGHT = 15.0, 2.0, 3.0
+_SCALE, _ANCHOR = 15.0, 2.0
 _ANCHORED_CUES, _ANCHORS_A_STEP = 2000, 4
 _UNMARKED_EXCHANGES = 8
-_GREETED = re.compile(r"(?i:\b(?:hi|hey|hello|sorry|thanks|dear|name is|i'm|i am))\W+[A-Z]|, [A-Z]\w+[.!]")
-"""In data that marks no details, a line like this may well hold a name, and so cannot show what is not one."""
 _GREETED_BY_NAME = re.compile(r"(?:@\w+ )*(?:Hi|Hey|Hello)(?: there)?,? (?!There|Again)([A-Z][a-z]+) ?[,.!-]")
-
-
-class Marked(NamedTuple):
-    exchange: Exchange
-    details: tuple[Sequence[Detail], ...] | None
-    """In the cue and in the line. None where they are not known."""
-    topics: frozenset[str] = frozenset()
 
 
 class KeyStage:
@@ -64,9 +54,7 @@ class KeyStage:
             with run.autocast():
                 drift: Tensor = 1 - (network([cues[row] for row in rows]) * starting[rows]).sum(1).mean()
             scores, relevant, logits, kinds = self._outputs(plan[number], rng)
-            weights = logits.new_tensor([1.0] + [_PRIVATE_WEIGHT] * len(KINDS))
-            tagging = cross_entropy(logits, kinds, weights, reduction="sum") / 50
-            return _ranking_loss(scores, relevant) + tagging + _ANCHOR * drift
+            return _ranking_loss(scores, relevant) + tagging_loss(logits, kinds) / 50 + _ANCHOR * drift
 
         weights = trainable(keys=network, tagger=self._tagger)
         run.stage(name, schedule, weights, loss, self._validate, lambda weight: 0.1 if "centre" in weight else 1.0)
@@ -74,7 +62,7 @@ class KeyStage:
     def _outputs(self, episode: Episode, rng: random.Random | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Each query's scores for the past exchanges and which are relevant; each word's logits and its kind."""
         speaker, network = episode.speaker, self._network
-        marked = _marked(speaker)
+        marked = marked_in(speaker, speaker.past)
         if self._splice and speaker.details is None:
             marked = [self._with_details(rng, each) for each in marked]
         if rng:
@@ -88,7 +76,7 @@ class KeyStage:
         keys = batch.keys(states[: len(batch.inputs)])[: len(marked)]
         scores = _SCALE * (network.pool(states[len(batch.inputs) :]) if cues else keys[:0]) @ keys.T
         relevant = [[bool(query.topics & each.topics) for each in marked] for query in queries]
-        kinds = [kind for each, encoded in zip(marked, batch.encoded, strict=False) for kind in _kinds(each, encoded)]
+        kinds = [kind for each, encoded in zip(marked, batch.encoded, strict=False) for kind in kinds_of(each, encoded)]
         logits = self._tagger(batch.encoded, states[: len(batch.encoded)])[: len(kinds)]
         return scores, scores.new_tensor(relevant).view(scores.shape).bool(), logits, logits.new_tensor(kinds).long()
 
@@ -143,29 +131,6 @@ class KeyStage:
 def _cue(messages: Sequence[Message]) -> str:
     """What the last reply answers."""
     return cue_of(messages[: max((turn for turn, m in enumerate(messages) if m.role == "user"), default=0) + 1])
-
-
-def _marked(speaker: Speaker) -> list[Marked]:
-    marked = []
-    for example in speaker.past:
-        for exchange in exchanges_of(example):
-            details: tuple[Sequence[Detail], ...] | None = None
-            if speaker.details is None:
-                details = None if any(map(_GREETED.search, exchange)) else ((), ())
-            elif all(not text or text in speaker.details for text in exchange):
-                details = tuple(speaker.details.get(text, ()) for text in exchange)
-            marked.append(Marked(exchange, details, speaker.topics.get(example.digest, frozenset())))
-    return marked
-
-
-def _kinds(marked: Marked, encoded: EncodedExchange) -> list[int]:
-    """Each word's class for the tagger, or -100, which the loss passes over."""
-    if marked.details is None:
-        return [-100] * len(encoded.words)
-    return [
-        next((1 + d.kind for d in marked.details[word.side] if d.start < word.end and word.start < d.end), 0)
-        for word in encoded.words
-    ]
 
 
 def _ranking_loss(scores: Tensor, relevant: Tensor) -> Tensor:

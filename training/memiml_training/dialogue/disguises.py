@@ -1,0 +1,119 @@
+"""Varies a marked exchange, so that the tagger must go by context to tell whose a name or a link is.
+
+The partner's names and the voice's own are drawn from one pool, and so are the sites of their links.
+"""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from memiml_core.dialogue.prompt.exchanges import Exchange, sentences
+from memiml_core.dialogue.prompt.privacy import KINDS, LETTERS, LINK, Detail
+from memiml_training.dialogue.marks import Marked
+
+Run = tuple[str, int | None]
+"""Some characters, and their kind if they are the partner's."""
+
+_NAME = KINDS.index("name")
+_SITE = re.compile(r"[\w.-]+\.[a-z]{2,}(?=/)")
+_PATH = re.compile(r"(?<=[a-z]/)[\w/-]*\w")
+_SENTENCE = re.compile(r"((?:@\w+ )*)(.*\w)(\W*)")
+_SPEAKS_TO_PARTNER = re.compile(r"\b(?:you|your|u|sorry|thanks?|please|oh|ok|yes|yeah|sure|course|good|great)\b", re.I)
+
+
+class Disguises:
+    def __init__(self, marked: Sequence[Marked]) -> None:
+        runs = [run for each in marked for side in _runs(each) for run in side]
+        self._values: dict[int | None, list[str]] = defaultdict(list)
+        for text, kind in runs:
+            self._values[kind].append(text)
+        own = " ".join(self._values[None])
+        self._common = {word for word, count in Counter(LETTERS.findall(own)).items() if count > 3 and word.islower()}
+        self._names = sorted({name.title() for name in self._values[_NAME] if name.isalpha()}) or ["Sam"]
+        self._sites = sorted({site for text, _ in runs for site in _SITE.findall(text)})
+
+    def of(self, rng: random.Random, marked: Marked) -> Marked:
+        renamed: dict[str, str] = {}
+        cue, line = ([self._replaced(rng, run, renamed, marked) for run in side] for side in _runs(marked))
+        if len(line) == 1 and cue and rng.random() < 0.15:
+            line = _addressed(rng, line[0][0], self._name(rng))
+        if rng.random() < 0.06:
+            line = [("@user ", None), *line]
+        if rng.random() < 0.1:
+            cue, line = ([(text.lower(), kind) for text, kind in side] for side in (cue, line))
+        texts, details = zip(*map(_joined, (cue, line)), strict=True)
+        return Marked(Exchange(*texts), details)
+
+    def _replaced(self, rng: random.Random, run: Run, renamed: dict[str, str], whole: Marked) -> Run:
+        """`renamed` keeps a name the same throughout an exchange."""
+        text, kind = run
+
+        def rename(match: re.Match[str]) -> str:
+            if (word := match[0].lower()) not in renamed:
+                if kind is None and (word in self._common or not match[0].istitle() or len(word) < 3):
+                    return match[0]
+                renamed[word] = self._name(rng) if rng.random() < (0.4 if kind is None else 0.7) else match[0]
+            return renamed[word].lower() if match[0].islower() else renamed[word].title()
+
+        if kind in (None, _NAME):
+            parts = re.split(r"(\S*/\S*)", text)  # Links keep their words.
+            text = "".join(part if "/" in part else LETTERS.sub(rename, part) for part in parts)
+        else:
+            text = re.sub(r"\d", lambda _: str(rng.randrange(10)), text)
+        if kind is None and rng.random() < 0.4:
+            text = LINK.sub(lambda link: _PATH.sub(lambda _: _page(rng, whole.exchange.cue), link[0], 1), text)
+        return _SITE.sub(lambda site: rng.choice(self._sites) if rng.random() < 0.7 else site[0], text), kind
+
+    def _name(self, rng: random.Random) -> str:
+        """At times a new one, made of two."""
+        name, other = rng.choice(self._names), rng.choice(self._names)
+        return name[:3] + other[3 : rng.randint(3, 9)] if rng.random() < 0.15 else name
+
+
+def _runs(marked: Marked) -> list[list[Run]]:
+    """The cue and the line, each cut at its details."""
+    sides = []
+    for text, details in zip(marked.exchange, marked.details or ((), ()), strict=True):
+        runs, done = list[Run](), 0
+        for start, end, kind in details:
+            runs += [(text[done:start], None), (text[start:end], kind)]
+            done = end
+        sides.append([*runs, (text[done:], None)] if text else [])
+    return sides
+
+
+def _joined(runs: Sequence[Run]) -> tuple[str, list[Detail]]:
+    whole, details = "", []
+    for text, kind in runs:
+        details += [] if kind is None else [Detail(len(whole), len(whole) + len(text), kind)]
+        whole += text
+    return whole, details
+
+
+def _page(rng: random.Random, question: str) -> str:
+    """The path of a help page on this subject."""
+    words = [word for word in re.findall(r"\b[a-z]{4,}\b", question) if rng.random() < 0.6][:3] or ["faq"]
+    folder = rng.choice(
+        ["", "help/", "support/", "en/help/", "faq/", "guides/", "docs/", "pages/", "about/", "account/"]
+    )
+    return folder + rng.choice("--/").join(words)
+
+
+def _addressed(rng: random.Random, text: str, name: str) -> list[Run]:
+    """A line with its partner's name set into its first sentence, if that has room for it."""
+    first, *others = sentences(text)
+    if not (parts := _SENTENCE.fullmatch(first)) or LINK.search(first) or first.count(" ") < 2:
+        return [(text, None)]
+    handles, words, ending = parts.groups()
+    pause = rng.choice([", ", " "]) if _SPEAKS_TO_PARTNER.search(words) else ", "
+    clause, comma, rest = words.partition(", ")
+    if (chance := rng.random()) < 0.2:
+        opening = words[0].lower() + words[1:] if words[1].islower() and chance < 0.15 else words
+        before, after = handles, rng.choice([", ", ", ", ", ", " - "]) + opening
+    elif chance < 0.6 and comma:
+        before, after = handles + clause + pause, comma + rest
+    else:
+        before, after = handles + words + pause, ""
+    name = name.lower() if text.islower() else name
+    return [(before, None), (name, _NAME), (" ".join([after + ending, *others]), None)]
