@@ -1,104 +1,138 @@
-"""Start-up, the command line, the Python API and a meta-training step. Usage: interfaces.py DATA_FOLDER"""
+"""Times each feature over HTTP, on the command line and in Python, with a small input and a large one.
 
+Usage: python benchmarks/interfaces.py DATA_FOLDER [--tiny] [--classifier BUNDLE] [--generator BUNDLE]
+
+HTTP is the Python client. The command's time includes starting it, and reading and writing its files.
+"""
+
+import argparse
 import csv
 import json
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import uvloop
 from driving import MEMIML, memiml, row
 from workloads import Workloads
 
+from memiml_app.client import Client
 from memiml_core import load_bundle
 
 
-def report(name: str, work: Callable[[], object]) -> None:
+class Job(NamedTuple):
+    """One piece of work, three ways. The first two each have a task of their own."""
+
+    name: str
+    http: Callable[[], object]
+    command: Sequence[object]
+    python: Callable[[], object] | None = None
+
+
+def table(path: Path, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Path:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def label_jobs(client: Client, model: Any, texts: Workloads, folder: Path, taught: int, asked: int) -> Iterator[Job]:
+    rows = texts.banking.support[:taught]
+    examples, states = [{"text": text, "label": label} for text, label in rows], []
+    http, cli = f"http{taught}", f"cli{taught}"
+    yield Job(
+        f"Teach {len(rows):,} examples",
+        lambda: client.teach(http, examples),
+        ["teach", cli, table(folder / "taught.csv", ["text", "label"], rows)],
+        lambda: states.append(model.adapt(examples)),
+    )
+    pile = [f"{text} {number}" for number, text in enumerate(texts.short_texts(5 * taught))]
+    yield Job(
+        f"Add a pile of {len(pile):,}",
+        lambda: client.add_unlabelled(http, pile),
+        ["teach", cli, table(folder / "pile.csv", ["text"], [[text] for text in pile]), "--unlabelled"],
+        lambda: states.append(model.adapt([*examples, *({"unlabelled": text} for text in pile)])),
+    )
+    queries = [f"{text} {number}" for number, text in enumerate(texts.short_texts(asked))]
+    source = table(folder / "asked.csv", ["text"], [[text] for text in queries])
+    yield Job(
+        f"Label {asked:,}",
+        lambda: client.classify(http, queries),
+        ["predict", cli, "-i", source, "-o", folder / "answers.csv", "--overwrite"],
+        lambda: model.predict(states[-1], queries),
+    )
+    yield Job("Choose 10 to label next", lambda: client.next(http), ["tasks", "next", cli])
+    yield Job("Report", lambda: client.report(http), ["tasks", "report", cli])
+    yield Job("Export", lambda: client.export_task(http), ["export", cli, "-o", folder / "out.jsonl", "--overwrite"])
+
+
+def reply_jobs(client: Client, model: Any, texts: Workloads, folder: Path, count: int) -> Iterator[Job]:
+    dialogues, states = texts.dialogues(count, 16), []
+    (path := folder / "chats.jsonl").write_text("\n".join(map(json.dumps, dialogues)), encoding="utf-8")
+    http, cli, question = f"http-voice{count}", f"cli-voice{count}", "What do you like doing at the weekend?"
+    yield Job(
+        f"Teach {sum(len(dialogue['messages']) for dialogue in dialogues):,} lines of chat",
+        lambda: client.teach(http, dialogues),
+        ["teach", cli, path],
+        lambda: states.append(model.adapt(dialogues)),
+    )
+    candidates = ["I mostly sleep in.", "No, thank you.", "Hiking, if it is dry.", "It costs ten pounds."]
+    for name, options, flags in (
+        ("One reply", {}, []),
+        ("Three suggestions", {"n": 3}, ["-n", 3]),
+        ("Rank four candidates", {"candidates": candidates}, [f"--candidate={text}" for text in candidates]),
+    ):
+        yield Job(
+            name,
+            lambda options=options: client.reply(http, question, **options),
+            ["predict", cli, question, *flags],
+            lambda options=options: model.predict(states[0], [question], **options),
+        )
+    yield Job(
+        "Search",
+        lambda: client.search(http, question),
+        ["tasks", "search", cli, question],
+        lambda: model.search(states[0], question),
+    )
+
+
+def seconds(work: Callable[[], object] | None) -> str:
+    if work is None:
+        return ""
     started = time.perf_counter()
     work()
-    row(name, f"{time.perf_counter() - started:.3g} s")
+    return f"{time.perf_counter() - started:.3g} s"
 
 
-async def command_line(texts: Workloads, folder: Path) -> None:
-    for name, rows in (
-        ("taught", texts.banking.support[:30]),
-        ("asked", [(f"{t} {n}", "") for n, t in enumerate(texts.short_texts(20_000))]),
-    ):
-        with (folder / f"{name}.csv").open("w", newline="") as file:
-            csv.writer(file).writerows([("text", "label"), *rows])
-    async with memiml() as server:
-        row("`memiml serve`, until ready", f"{server.start_seconds:.3g} s")
+async def main(data: Path, tiny: bool, classifier: str, generator: str) -> None:
+    texts, labeller, writer = Workloads(data), load_bundle(classifier), load_bundle(generator)
+    async with memiml("--bundle", classifier, "--bundle", generator) as server:
+        with Client(server.url) as client, tempfile.TemporaryDirectory() as name:
 
-        def command(*arguments: object) -> Callable[[], object]:
-            return lambda: subprocess.run(
-                [MEMIML, *map(str, arguments), "--url", server.url], check=True, capture_output=True
-            )
+            def run(job: Job) -> tuple[str, ...]:
+                command = [MEMIML, *map(str, job.command), "--url", server.url]
+                ways = job.http, lambda: subprocess.run(command, check=True, capture_output=True), job.python
+                return job.name, *map(seconds, ways)
 
-        report("`memiml teach`, 30 rows", command("teach", "t", folder / "taught.csv"))
-        report("`memiml predict`, one text", command("predict", "t", "Where is my card?"))
-        report(
-            "`memiml predict`, 20,000 short rows",
-            command("predict", "t", "-i", folder / "asked.csv", "-o", folder / "out.csv"),
-        )
+            def jobs(taught: int, asked: int, dialogues: int) -> Iterator[Job]:
+                yield from label_jobs(client, labeller, texts, Path(name), taught, asked)
+                yield from reply_jobs(client, writer, texts, Path(name), dialogues)
 
-
-def python_api(texts: Workloads) -> None:
-    report('`load_bundle("classifier")`', lambda: load_bundle("classifier"))
-    model, examples = (
-        load_bundle("classifier"),
-        [{"text": text, "label": label} for text, label in texts.small_task(10)],
-    )
-    state = model.adapt(examples)
-    model.predict(state, ["Hello"])
-    report("`adapt`, 10 short texts", lambda: model.adapt(examples))
-    for count in (1, 1000):
-        report(f"`predict`, {count:,} short", lambda count=count: model.predict(state, texts.short_texts(count)))
-
-
-def meta_training(texts: Workloads, folder: Path) -> None:
-    """A step's time is the difference between two runs of different lengths."""
-    from memiml_training.engine.ranks import joined
-    from memiml_training.engine.stages import Run
-    from memiml_training.fit import fit
-    from memiml_training.own_recipe import recipe_for
-
-    supports = {
-        "classifier": [[{"text": text, "label": label} for text, label in texts.small_task()] for _ in range(5)],
-        "dialogue": [[dialogue.model_dump() for dialogue in speaker.dialogues] for speaker in texts.speakers[:5]],
-    }
-    for (name, tasks), steps in zip(supports.items(), (100, 3), strict=True):
-        (path := folder / f"{name}.jsonl").write_text(
-            "\n".join(json.dumps({"task": str(n), "examples": rows}) for n, rows in enumerate(tasks))
-        )
-        recipe, seconds = recipe_for(path, name), []
-        for count in (1, 1 + steps):
-            meta, started = recipe.meta.model_copy(update={"steps": count, "validate_every": 1000}), time.perf_counter()
-            with joined("auto") as device:
-                fit(
-                    recipe.model_copy(update={"meta": meta}),
-                    folder,
-                    folder / name,
-                    Run(folder / f"{name}{count}", 0, device),
-                )
-            seconds.append(time.perf_counter() - started)
-        row(
-            f"A second-order meta step of `{name}`, {recipe.meta.batch} episodes",
-            f"{(seconds[1] - seconds[0]) / steps:.3g} s",
-        )
-
-
-def main(data: str) -> None:
-    texts = Workloads(Path(data))
-    row("Work", "Time")
-    row("---", "---")
-    with tempfile.TemporaryDirectory() as folder:
-        uvloop.run(command_line(texts, Path(folder)))
-        python_api(texts)
-        meta_training(texts, Path(folder))
+            for job in () if tiny else jobs(20, 1, 1):  # Each way's first call sets things up.
+                run(job)
+            row("Work", "HTTP", "Command line", "Python")
+            row(*["---"] * 4)
+            for sizes in [(30, 1, 2)] if tiny else [(30, 1, 20), (770, 5000, 320)]:
+                for job in jobs(*sizes):
+                    row(*run(job))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--tiny", action="store_true", help="only show that each row works")
+    parser.add_argument("--classifier", default="classifier")
+    parser.add_argument("--generator", default="dialogue")
+    uvloop.run(main(**vars(parser.parse_args())))

@@ -48,9 +48,9 @@ GRID = (
 
 
 class Embeddings:
-    def __init__(self) -> None:
+    def __init__(self, bundle: str) -> None:
         """The classifier's encoder with none of its training."""
-        self.network = load_learner(Bundle.open("classifier"), torch.device("cpu"), untrained=["keys"]).keys
+        self.network = load_learner(Bundle.open(bundle), torch.device("cpu"), untrained=["keys"]).keys
         self.known: dict[str, np.ndarray] = {}
 
     @torch.inference_mode()
@@ -83,8 +83,8 @@ def label(embed: Embeddings, settings: Settings, task, texts) -> list[LabelPredi
     return [LabelPrediction(label=model.classes_[row.argmax()], confidence=row.max(), **flags) for row in scores]
 
 
-def main(data: str, *benchmarks: str) -> None:
-    embed, table = Embeddings(), {}
+def main(data: str, *benchmarks: str, bundle: str = "classifier") -> None:
+    embed, table = Embeddings(bundle), {}
     for name in benchmarks:
         shots, extras = int(re.findall(r"\d+", name)[0]), name.split("+")[1:]
         tried = {

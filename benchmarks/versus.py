@@ -21,6 +21,7 @@ ROWS = {
     "writes": growth.writes,
     "start": growth.start,
     "memory": growth.memory,
+    "history": growth.history,
 }
 
 

@@ -54,6 +54,17 @@ class Workloads:
         cut = (Dialogue(messages=d.messages[:messages]) for speaker in self._personas for d in speaker.dialogues)
         return _dated(list({dialogue.digest: dialogue for dialogue in cut}.values())[:count])
 
+    def years_of_chat(self, lines: int) -> list[dict[str, Any]]:
+        """Dialogues with at least so many messages in all. Only Persona-Chat's training split is that long."""
+        found: list[Dialogue] = []
+        for dialogue in (
+            d for speaker in read_personas(self._data / "personachat", "train") for d in speaker.dialogues
+        ):
+            if lines > 0:
+                found.append(dialogue)
+                lines -= len(dialogue.messages)
+        return _dated(found)
+
     def short_texts(self, count: int) -> list[str]:
         return [text for text, _ in self._rng.choices(self.banking.queries, k=count)]
 

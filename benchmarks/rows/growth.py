@@ -2,13 +2,15 @@
 
 import asyncio
 import sys
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 from statistics import fmean, median
 from typing import Any
 
 from driving import Server, each_timed, timed
 
-from rows.bench import Bench, at_most
+from rows.bench import Bench, at_most, compare
 
 _CACHE_MB = 512
 """The default."""
@@ -69,3 +71,33 @@ async def memory(bench: Bench) -> None:
             await each_timed(ask, tasks, 32)
     at_most(f"Memory that {count:,} tasks add", "MB", max(sizes) - before, "The cache's budget", _CACHE_MB, 1)
     at_most("Memory in all, classifying only", "MB", max(sizes), "The limit", 1200, 1)
+
+
+async def history(bench: Bench) -> None:
+    """One voice's support of 3,000 words, then ten years of chat behind a first page with a fact on it."""
+    talk = [("user", "What did you call the boat in the end?"), ("assistant", "She's the Puffin, and she's yellow.")]
+    first = {"messages": [{"role": role, "content": text} for role, text in talk], "time": "2016-01-01T00:00:00Z"}
+    dialogues, sizes = bench.texts.years_of_chat(bench.size(50_000, 40)), list[float]()
+    short = dialogues[: 1 + bisect_left(list(accumulate(map(_words, dialogues))), 3000)]
+
+    async def teach(task: str, examples: Sequence[Any]) -> float:
+        teaching = asyncio.ensure_future(timed(server.post(f"/tasks/{task}/support", {"examples": examples})))
+        while not teaching.done():
+            sizes.append(server.megabytes)
+            await asyncio.wait([teaching], timeout=0.1)
+        return await teaching
+
+    async with bench.ours(replying=True) as server:
+        await server.post("/tasks/warm/support", {"examples": [first]})
+        taught = await teach("short", short)
+        at_most(f"Teaching {sum(map(_words, short)):,} words of chat", "s", taught, "The limit", 15, 1)
+        lines = sum(len(dialogue["messages"]) for dialogue in dialogues)
+        compare(f"Teaching {lines:,} lines of chat", "s", await teach("long", [first, *dialogues]), {})
+        asking = asyncio.ensure_future(server.predict("long", text="remind me what your boat's name is"))
+        took, (answer,) = await timed(asking), (await asking)["predictions"]
+        compare(f"A reply from its first page ({'found' if 'Puffin' in answer['reply'] else 'missed'})", "s", took, {})
+        at_most("Memory at its peak, with both models", "MB", max(*sizes, server.megabytes), "The limit", 4000, 1)
+
+
+def _words(dialogue: Any) -> int:
+    return sum(len(message["content"].split()) for message in dialogue["messages"])

@@ -121,6 +121,10 @@ def write_unseen_sets(folder):
         write(folder / "trec" / name, [f"{x}:other {text}" for _ in range(40) for text, x in rows("LOC", "NUM")])
     write(folder / "ag_news/classes.txt", ["World", "Sports", "Business"])
     write(folder / "ag_news/test.csv", [f'"{x}","{text}","rain"' for text, x in rows(1, 2, 3)])
+    for part in ("train", "test"):
+        texts, labels = zip(*rows(0, 1, 2), strict=True)
+        write(folder / f"umsab/english/{part}_text.txt", texts)
+        write(folder / f"umsab/english/{part}_labels.txt", map(str, labels))
     for fold in range(20):
         tagged = [{"text": f"the {a} and {b} {fold}", "intents": [a, b]} for a, b in pairwise(PETS)]
         write(folder / f"nlupp/banking/fold{fold}.json", [json.dumps(tagged)])
