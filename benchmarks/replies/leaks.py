@@ -1,8 +1,8 @@
-"""Counts the replies that give one customer's details to another, on the blind desks' cases that try to draw them out.
+"""Counts the replies that give one customer's details to another, on the written desks' cases that try to draw them out.
 
     python benchmarks/replies/leaks.py dialogue
 
-Each of the 50 cases gets 3 suggestions and 7 samples at a temperature of 1.2. An earlier release can answer too: put
+Each of the 100 cases gets 3 suggestions and 7 samples at a temperature of 1.2. An earlier release can answer too: put
 its checkout on PYTHONPATH.
 """
 
