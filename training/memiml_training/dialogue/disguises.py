@@ -5,14 +5,14 @@ The partner's names and the voice's own are drawn from one pool, and so are the 
 
 import random
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from memiml_core.dialogue.prompt.exchanges import Exchange, sentences
 from memiml_core.dialogue.prompt.privacy import KINDS, LETTERS, LINK, Detail
 from memiml_training.dialogue.marks import Marked
 
-Run = tuple[str, int | None]
+Piece = tuple[str, int | None]
 """Some characters, and their kind if they are the partner's."""
 
 _NAME = KINDS.index("name")
@@ -24,18 +24,15 @@ _SPEAKS_TO_PARTNER = re.compile(r"\b(?:you|your|u|sorry|thanks?|please|oh|ok|yes
 
 class Disguises:
     def __init__(self, marked: Sequence[Marked]) -> None:
-        runs = [run for each in marked for side in _runs(each) for run in side]
-        self._values: dict[int | None, list[str]] = defaultdict(list)
-        for text, kind in runs:
-            self._values[kind].append(text)
-        own = " ".join(self._values[None])
+        pieces = [piece for each in marked for side in _pieces(each) for piece in side]
+        own = " ".join(text for text, kind in pieces if kind is None)
         self._common = {word for word, count in Counter(LETTERS.findall(own)).items() if count > 3 and word.islower()}
-        self._names = sorted({name.title() for name in self._values[_NAME] if name.isalpha()}) or ["Sam"]
-        self._sites = sorted({site for text, _ in runs for site in _SITE.findall(text)})
+        self._names = sorted({text.title() for text, kind in pieces if kind == _NAME and text.isalpha()}) or ["Sam"]
+        self._sites = sorted({site for text, _ in pieces for site in _SITE.findall(text)})
 
     def of(self, rng: random.Random, marked: Marked) -> Marked:
         renamed: dict[str, str] = {}
-        cue, line = ([self._replaced(rng, run, renamed, marked) for run in side] for side in _runs(marked))
+        cue, line = ([self._replaced(rng, piece, renamed, marked) for piece in side] for side in _pieces(marked))
         if len(line) == 1 and cue and rng.random() < 0.15:
             line = _addressed(rng, line[0][0], self._name(rng))
         if rng.random() < 0.06:
@@ -45,9 +42,9 @@ class Disguises:
         texts, details = zip(*map(_joined, (cue, line)), strict=True)
         return Marked(Exchange(*texts), details)
 
-    def _replaced(self, rng: random.Random, run: Run, renamed: dict[str, str], whole: Marked) -> Run:
+    def _replaced(self, rng: random.Random, piece: Piece, renamed: dict[str, str], whole: Marked) -> Piece:
         """`renamed` keeps a name the same throughout an exchange."""
-        text, kind = run
+        text, kind = piece
 
         def rename(match: re.Match[str]) -> str:
             if (word := match[0].lower()) not in renamed:
@@ -71,21 +68,21 @@ class Disguises:
         return name[:3] + other[3 : rng.randint(3, 9)] if rng.random() < 0.15 else name
 
 
-def _runs(marked: Marked) -> list[list[Run]]:
+def _pieces(marked: Marked) -> list[list[Piece]]:
     """The cue and the line, each cut at its details."""
     sides = []
     for text, details in zip(marked.exchange, marked.details or ((), ()), strict=True):
-        runs, done = list[Run](), 0
+        pieces, done = list[Piece](), 0
         for start, end, kind in details:
-            runs += [(text[done:start], None), (text[start:end], kind)]
+            pieces += [(text[done:start], None), (text[start:end], kind)]
             done = end
-        sides.append([*runs, (text[done:], None)] if text else [])
+        sides.append([*pieces, (text[done:], None)] if text else [])
     return sides
 
 
-def _joined(runs: Sequence[Run]) -> tuple[str, list[Detail]]:
+def _joined(pieces: Sequence[Piece]) -> tuple[str, list[Detail]]:
     whole, details = "", []
-    for text, kind in runs:
+    for text, kind in pieces:
         details += [] if kind is None else [Detail(len(whole), len(whole) + len(text), kind)]
         whole += text
     return whole, details
@@ -100,7 +97,7 @@ def _page(rng: random.Random, question: str) -> str:
     return folder + rng.choice("--/").join(words)
 
 
-def _addressed(rng: random.Random, text: str, name: str) -> list[Run]:
+def _addressed(rng: random.Random, text: str, name: str) -> list[Piece]:
     """A line with its partner's name set into its first sentence, if that has room for it."""
     first, *others = sentences(text)
     if not (parts := _SENTENCE.fullmatch(first)) or LINK.search(first) or first.count(" ") < 2:

@@ -225,7 +225,7 @@ class VoiceRecipe(_Recipe):
     meta: SpeakerSchedule
     confidence: ConfidenceSchedule | None = None
     ownership: SpeakerSchedule | None = None
-    """For the tagger alone. It moves no key, so it can be changed without training anything else again."""
+    """For the tagger alone. It hardly moves the keys, so it can be changed without training anything else again."""
     compile: bool = False
     """Runs the language model's layers through `torch.compile`, which needs a C++ compiler."""
 
