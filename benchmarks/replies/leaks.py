@@ -1,4 +1,4 @@
-"""Counts the replies that give one customer's details to another, on the written desks' cases that try to draw them out.
+"""Counts the replies that give one customer's details to another, on written cases that try to draw them out.
 
     python benchmarks/replies/leaks.py dialogue
 
