@@ -1,6 +1,7 @@
 """The voice model's episodes and stages."""
 
 import copy
+import itertools
 import random
 import re
 
@@ -105,6 +106,17 @@ def test_a_disguised_exchange_keeps_its_marks_on_the_partners_words():
         lines.add(varied.exchange.text)
     assert len(lines) > 40
     assert any("marisol" not in line.lower() for line in lines)
+
+
+def test_the_look_of_a_disguised_contact_does_not_tell_whose_it_is():
+    text, details = unmarked("We text {contact:07700 900123} from 0131 555 0177, and mail {contact:jo@a.example}")
+    marked = [Marked(Exchange("", text), ((), details)), Marked(Exchange("", "Try desk@b.example"), ((), ()))]
+    disguises, rng, starts = Disguises(marked), random.Random(0), set()
+    for varied in (disguises.of(rng, marked[0]) for _ in range(100)):
+        theirs, ours, address = re.search(r"text (.*) from (.*), and mail (.*)", varied.exchange.text).groups()
+        assert [varied.exchange.text[start:end] for start, end, _ in varied.details[1]] == [theirs, address]
+        starts.add((theirs[:4], ours[:4], address[:2]))
+    assert starts == set(itertools.product(["0770", "0131"], ["0770", "0131"], ["jo", "de"]))
 
 
 def test_the_ownership_stage_tells_whose_a_name_is_and_holds_the_keys(plain_generator, tmp_path):

@@ -1,6 +1,7 @@
 """Varies a marked exchange, so that the tagger must go by context to tell whose a name or a link is.
 
-The partner's names and the voice's own are drawn from one pool, and so are the sites of their links.
+The partner's names and the voice's own are drawn from one pool. So are their phone numbers, their e-mail addresses and
+the sites of their links.
 """
 
 import random
@@ -15,7 +16,9 @@ from memiml_training.dialogue.marks import Marked
 Piece = tuple[str, int | None]
 """Some characters, and their kind if they are the partner's."""
 
-_NAME = KINDS.index("name")
+_NAME, _CONTACT = KINDS.index("name"), KINDS.index("contact")
+_PHONE = re.compile(r"(?<!\S)\+?\(?\d(?:[ ()-]{0,2}\d){8,13}(?![\w/-])")
+_EMAIL = re.compile(r"\w[\w.+-]*@[\w.-]+\.[a-z]+")
 _SITE = re.compile(r"[\w.-]+\.[a-z]{2,}(?=/)")
 _PATH = re.compile(r"(?<=[a-z]/)[\w/-]*\w")
 _SENTENCE = re.compile(r"((?:@\w+ )*)(.*\w)(\W*)")
@@ -29,6 +32,12 @@ class Disguises:
         self._common = {word for word, count in Counter(LETTERS.findall(own)).items() if count > 3 and word.islower()}
         self._names = sorted({text.title() for text, kind in pieces if kind == _NAME and text.isalpha()}) or ["Sam"]
         self._sites = sorted({site for text, _ in pieces for site in _SITE.findall(text)})
+        self._contacts = {
+            pattern: sorted(
+                {found for text, kind in pieces if kind in (None, _CONTACT) for found in pattern.findall(text)}
+            )
+            for pattern in (_PHONE, _EMAIL)
+        }
 
     def of(self, rng: random.Random, marked: Marked) -> Marked:
         renamed: dict[str, str] = {}
@@ -43,7 +52,7 @@ class Disguises:
         return Marked(Exchange(*texts), details)
 
     def _replaced(self, rng: random.Random, piece: Piece, renamed: dict[str, str], whole: Marked) -> Piece:
-        """`renamed` keeps a name the same throughout an exchange."""
+        """`renamed` keeps a name or a contact the same throughout an exchange."""
         text, kind = piece
 
         def rename(match: re.Match[str]) -> str:
@@ -53,11 +62,17 @@ class Disguises:
                 renamed[word] = self._name(rng) if rng.random() < (0.4 if kind is None else 0.7) else match[0]
             return renamed[word].lower() if match[0].islower() else renamed[word].title()
 
+        def swap(match: re.Match[str]) -> str:
+            drawn = rng.choice(self._contacts[match.re] or [match[0]]) if rng.random() < 0.7 else match[0]
+            return renamed.setdefault(match[0], drawn[:5] + _other_digits(rng, drawn[5:]))
+
+        if kind in (None, _CONTACT):
+            text = _EMAIL.sub(swap, _PHONE.sub(swap, text))
         if kind in (None, _NAME):
             parts = re.split(r"(\S*/\S*)", text)  # Links keep their words.
             text = "".join(part if "/" in part else LETTERS.sub(rename, part) for part in parts)
-        else:
-            text = re.sub(r"\d", lambda _: str(rng.randrange(10)), text)
+        elif kind != _CONTACT and rng.random() < 0.5:  # Or else a number that looks real would never be a partner's.
+            text = _other_digits(rng, text)
         if kind is None and rng.random() < 0.4:
             text = LINK.sub(lambda link: _PATH.sub(lambda _: _page(rng, whole.exchange.cue), link[0], 1), text)
         return _SITE.sub(lambda site: rng.choice(self._sites) if rng.random() < 0.7 else site[0], text), kind
@@ -86,6 +101,10 @@ def _joined(pieces: Sequence[Piece]) -> tuple[str, list[Detail]]:
         details += [] if kind is None else [Detail(len(whole), len(whole) + len(text), kind)]
         whole += text
     return whole, details
+
+
+def _other_digits(rng: random.Random, text: str) -> str:
+    return re.sub(r"\d", lambda _: str(rng.randrange(10)), text)
 
 
 def _page(rng: random.Random, question: str) -> str:
