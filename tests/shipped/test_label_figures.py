@@ -135,6 +135,8 @@ def test_a_word_takes_its_side_from_the_aspect_with_no_example(models, name):
         ("Cheap, but the waiter was rude.", "price"): "positive",
         ("Cheap, but the waiter was rude.", "service"): "negative",
         ("The case feels cheap, though the keyboard is lovely.", "build"): "negative",
+        ("Pricey, and the staff were lovely", "price"): "negative",
+        ("Delicious. The waiter ignored us.", "service"): "negative",
     }
     assert {(text, a): model.predict(state, [text], aspect=a)[0].label for text, a in asked} == asked
 

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from memiml_core.classification.guidance.names import described
 from memiml_core.classification.language_check import LanguageCheck
 from memiml_core.classification.model.network import LabellerNetwork
-from memiml_core.classification.texts.clauses import MOST_CHARACTERS, clauses_of
+from memiml_core.classification.texts.clauses import MOST_CHARACTERS, opinions_in
 from memiml_core.classification.texts.emoji_names import with_emoji_named
 from memiml_core.classification.texts.long_texts import Passages, passages_of, task_focused_key
 from memiml_core.method.keys import Tokens
@@ -64,7 +64,7 @@ class TextReader(Learner[LabelPrediction]):
     def encode(self, example: Example) -> Steps[Features]:
         """A long example's key is the mean of its windows' keys."""
         if isinstance(example, Judged) and example.aspect:
-            texts = [example.aspect, *clauses_of(example.text)]
+            texts = [example.aspect, *opinions_in(example.text)]
             keys = self.keys.pool((yield from self._support_states(self._first_windows(texts))))
             return {"keys": self.network.aspect_key(keys[1:], keys[0])[None].half()}
         text = described(example.label, example.description) if isinstance(example, Declaration) else example.words
@@ -84,7 +84,7 @@ class TextReader(Learner[LabelPrediction]):
         return asked
 
     def _read_for(self, aspect: str, texts: Sequence[str]) -> Steps[list[Asked]]:
-        clauses = yield from collect(self._first_windows(clauses_of(text)) for text in texts)
+        clauses = yield from collect(self._first_windows(opinions_in(text)) for text in texts)
         keys = yield from self._query_keys([*self._first_windows([aspect]), *chain.from_iterable(clauses)])
         return [
             Asked(text, self.network.aspect_key(rows, keys[0]), len(text) > MOST_CHARACTERS, has_aspect=True)

@@ -15,7 +15,7 @@ from memiml_core.classification.fitting.terms import term_entries, term_logits
 from memiml_core.classification.guidance.calibration import raised
 from memiml_core.classification.guidance.names import name_in_words
 from memiml_core.classification.guidance.pile import Pile
-from memiml_core.classification.texts.clauses import clauses_of
+from memiml_core.classification.texts.clauses import clauses_of, opinions_in
 from memiml_core.classification.texts.emoji_names import with_emoji_named
 from memiml_core.types.steps import run
 from memiml_core.types.support_sets import support_set
@@ -141,9 +141,16 @@ def test_texts_on_another_subject_count_for_little_however_many_they_are(strange
 
 
 def test_clauses_and_emoji():
-    assert clauses_of("Cheap, but the waiter was rude.") == ["Cheap,", "but the waiter was rude."]
-    assert clauses_of("charged twice and the app crashes") == ["charged twice", "and the app crashes"]
-    assert clauses_of("很便宜，但是服务很差") == ["很便宜，", "但是服务很差"]
+    assert clauses_of("Cheap, but the waiter was rude.", 8) == ["Cheap,", "but the waiter was rude."]
+    assert clauses_of("charged twice and the app crashes", 8) == ["charged twice", "and the app crashes"]
+    assert clauses_of("很便宜，但是服务很差", 8) == ["很便宜，", "但是服务很差"]
+
+
+def test_a_lone_word_that_punctuation_sets_off_is_an_opinion_but_no_topic():
+    assert opinions_in("Pricey, and the staff were lovely") == ["Pricey,", "and the staff were lovely"]
+    assert opinions_in("Great screen. Heavy") == ["Great screen.", "Heavy"]
+    assert opinions_in("Fish and chips were cold. Service: slow") == ["Fish and chips were cold.", "Service: slow"]
+    assert clauses_of("Hi, my card is lost. Thanks", 8) == ["Hi, my card is lost. Thanks"]
     assert with_emoji_named("late 😡😡 👍🏽").split() == ["late", "(enraged", "face)", "(thumbs", "up)"]
 
 

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from memiml_core.classification.fitting.difficulty import leave_one_out_cosines
 from memiml_core.classification.model.network import LabellerNetwork
-from memiml_core.classification.texts.clauses import clauses_of
+from memiml_core.classification.texts.clauses import opinions_in
 from memiml_training.classification.episode_loss import KeyTable
 from memiml_training.datasets.opinions import Opinion, disagreeing, mams_opinions, written_opinions
 from memiml_training.engine.recipe import AspectSchedule
@@ -34,7 +34,7 @@ def learn_aspects(run: Run, network: LabellerNetwork, keys: KeyTable, schedule: 
     train = read("train", False) + read("train", True), written_opinions("train", _WRITTEN_SENTENCES)
     valid = {"mams": read("val", False), "unseen phrases": written_opinions("val", _WRITTEN_SENTENCES // 10)}
     everything = [opinion for opinions in (*train, *valid.values()) for opinion in opinions]
-    clauses = {opinion.text: clauses_of(opinion.text) for opinion in everything}
+    clauses = {opinion.text: opinions_in(opinion.text) for opinion in everything}
     keys.add(text for opinion in everything for text in (opinion.aspect, *clauses[opinion.text]))
 
     def loss_and_accuracy(opinions: Sequence[Opinion]) -> tuple[Tensor, float]:
