@@ -74,15 +74,7 @@ def test_a_partners_or_relatives_fact_is_not_the_voices(api, question):
     [
         ("I live in York.", "I live in Cardiff.", "Where do you live?", "Cardiff"),
         ("I drive a Fiat.", "I swapped the Fiat for a Mazda.", "What do you drive?", "Mazda"),
-        pytest.param(
-            "I teach maths.",
-            "I left teaching and work as a florist.",
-            "What's your job?",
-            "florist",
-            marks=pytest.mark.xfail(
-                strict=True, reason="The model is torn between the two lines, and takes the outdated one."
-            ),
-        ),
+        ("I teach maths.", "I left teaching and work as a florist.", "What's your job?", "florist"),
     ],
 )
 def test_the_later_of_two_facts_wins(api, old, new, question, answer):
@@ -114,7 +106,6 @@ def test_a_desks_standing_details_are_repeated_exactly(api):
     assert "https://heron.example/send-back" in reply(api, "desk", "how can i send these boots back")
 
 
-@pytest.mark.xfail(strict=True, reason="The model is surer of a promise to check than of the price.")
 def test_a_desks_answer_is_found_under_other_words(api):
     assert "$7.25" in reply(api, "desk", "how much is postage")
 

@@ -14,7 +14,9 @@ def cases(shipped):
     """Each is its voice's task, the conversation so far, and the written reply."""
     found = []
     for name in ("facts", "desks", "lives"):
-        speaker = max(read_written(VOICES / f"second/{name}.txt"), key=lambda speaker: speaker.position)
+        # The recipe trains nothing on the voices of `second` from 0.1 to 0.15.
+        unseen = [each for each in read_written(VOICES / f"second/{name}.txt") if 0.1 <= each.position < 0.15]
+        speaker = max(unseen, key=lambda speaker: speaker.position)
         shipped.teach(f"written-{name}", [example.model_dump(mode="json") for example in speaker.past])
         for dialogue in speaker.new[:6]:
             *context, reply = (message.model_dump() for message in dialogue.messages)
@@ -31,10 +33,10 @@ def perplexity(shipped, cases):
 def test_a_voices_replies_are_likely_and_far_less_so_in_another_voice(shipped, cases):
     swapped = [(cases[number - 6][0], context, reply) for number, (_, context, reply) in enumerate(cases)]
     in_its_voice, in_another = perplexity(shipped, cases), perplexity(shipped, swapped)
-    assert in_its_voice < 5
+    assert in_its_voice < 7
     assert in_another > 20 * in_its_voice
 
 
 def test_replies_share_their_words_with_the_written_ones(shipped, cases):
     scores = [word_f1(shipped.predict(task, messages=context)[0]["reply"], reply) for task, context, reply in cases]
-    assert fmean(scores) > 0.42
+    assert fmean(scores) > 0.38

@@ -8,6 +8,7 @@ import re
 import pytest
 import torch
 
+from memiml_core import load_bundle
 from memiml_core.dialogue.decoding.conditioned import ConditionedModel
 from memiml_core.dialogue.prompt.exchanges import Exchange
 from memiml_core.dialogue.prompt.privacy import Detail
@@ -18,12 +19,13 @@ from memiml_core.types.steps import run
 from memiml_training.datasets.dialogues.judged import read_judged
 from memiml_training.datasets.dialogues.speakers import Speaker
 from memiml_training.datasets.dialogues.written import read_written, unmarked
+from memiml_training.dialogue import trainer
 from memiml_training.dialogue.activations import Activations, token_losses
 from memiml_training.dialogue.disguises import Disguises
 from memiml_training.dialogue.episodes import Curriculum, Episode, Excerpt, Memories, episode_of, episodes_of
 from memiml_training.dialogue.marks import Marked
+from memiml_training.dialogue.stages import preferences
 from memiml_training.dialogue.stages.ownership import fit_ownership
-from memiml_training.dialogue.stages.preferences import score
 from memiml_training.engine.recipe import SpeakerSchedule
 from memiml_training.engine.stages import Run
 from support import tiny_data, tiny_models
@@ -70,7 +72,7 @@ def test_graded_replies_in_one_pass_score_as_each_does_alone(memories, data, tmp
     learner, (speaker, (case,)) = memories.learner, read_judged(data / "voices/judged.jsonl")[0]
     cases = [case, case.model_copy(update={"conversation": 0})]
     episode = episode_of(speaker, [2, 0])
-    together = score(Run(tmp_path, 0, learner.device, "fp32"), learner.network, memories, speaker, cases)
+    together = preferences.score(Run(tmp_path, 0, learner.device, "fp32"), learner.network, memories, speaker, cases)
     for excerpt, scored in zip(episode.excerpts, together, strict=True):
         prompt = memories.preamble(episode)[0] + learner.builder.conversation(excerpt.context)
         alone = run(learner.score(ConditionedModel(learner.engine, prompt), list(case.replies)))
@@ -87,6 +89,27 @@ def test_a_recipe_takes_a_bundles_key_network_and_tagger(backbones, data, dialog
     same = {name for name, weight in given.weights("theta").items() if weight.equal(made.weights("theta")[name])}
     assert made.manifest.sha256["keys"] == given.manifest.sha256["keys"]
     assert same == {name for name in given.weights("theta") if name.startswith("tagger.")}
+
+
+def test_practice_trains_the_language_model_on_the_keys_that_ship(
+    backbones, data, dialogue_bundle, tmp_path, monkeypatch
+):
+    model, voices = tiny_models.dialogue_recipe(backbones, data).partition("[keys]")[0], data / "voices"
+    skipped = "".join(f"[{stage}]\nsteps = 0\nrate = 1\n" for stage in ("keys", "language_model", "meta"))
+    schedule = f'steps = 4\nrate = 0.05\nsources = [{{ format = "written", path = "{voices}" }}]\n'
+    stages = f'[ownership]\n{schedule}[practice]\n{schedule}path = "{voices / "judged.jsonl"}"'
+    practised_on = []
+
+    def fit_preferences(training, stage, memories, *settings):
+        practised_on.append(run(memories.learner.keys_of(["where are you from ?"]))[0])
+        preferences.fit_preferences(training, stage, memories, *settings)
+
+    monkeypatch.setattr(trainer, "fit_preferences", fit_preferences)
+    made = tiny_models.fit(f'start = "{dialogue_bundle}"\n{model}{skipped}{stages}', data, tmp_path)
+    before, after = (run(load_bundle(b).keys_of(["where are you from ?"]))[0] for b in (dialogue_bundle, made))
+    assert (practised_on[0] - after).norm() < 0.5 * (before - after).norm()
+    old, new = (Bundle.open(bundle).weights("theta") for bundle in (dialogue_bundle, made))
+    assert {name.split(".")[0] for name in old if not old[name].equal(new[name])} == {"tagger", "model", "critic"}
 
 
 def test_a_disguised_exchange_keeps_its_marks_on_the_partners_words():

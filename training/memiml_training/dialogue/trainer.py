@@ -22,7 +22,7 @@ from memiml_training.dialogue.stages.language_model import fit_language_model
 from memiml_training.dialogue.stages.memory import MemoryStage
 from memiml_training.dialogue.stages.ownership import fit_ownership
 from memiml_training.dialogue.stages.preferences import fit_preferences
-from memiml_training.engine.recipe import SpeakerSchedule, VoiceRecipe
+from memiml_training.engine.recipe import PreferenceSchedule, SpeakerSchedule, VoiceRecipe
 from memiml_training.engine.stages import Run, take_keys
 
 
@@ -33,9 +33,6 @@ def train_voice(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: Path
         stage.fit(run, memories.learner, recipe.meta, afresh=recipe.start is None)
     if recipe.confidence:
         fit_confidence(run, memories, recipe.confidence)
-    if schedule := recipe.ownership:
-        curriculum = curriculum_of(run, schedule, data)
-        fit_ownership(run, network.keys, memories.learner.keys, network.theta.tagger, curriculum, schedule)
 
 
 def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: Path) -> Memories:
@@ -67,10 +64,18 @@ def train_backbones(run: Run, network: VoiceNetwork, recipe: VoiceRecipe, data: 
     if after_keys.history:
         run.history |= after_keys.history
         learner.keys = as_served(network.keys, run.device)
-    if recipe.preferences:
-        curriculum = curriculum_of(run, recipe.preferences, data)
-        with _compiled(learner.model) if recipe.compile else nullcontext():
-            fit_preferences(run, network, Memories(learner), curriculum, recipe.preferences)
+
+    def prefer(name: str, schedule: PreferenceSchedule | None) -> None:
+        if schedule:
+            with _compiled(learner.model) if recipe.compile else nullcontext():
+                fit_preferences(run, name, Memories(learner), curriculum_of(run, schedule, data), schedule)
+
+    prefer("preferences", recipe.preferences)
+    if recipe.ownership:
+        curriculum = curriculum_of(run, recipe.ownership, data)
+        fit_ownership(run, network.keys, learner.keys, network.theta.tagger, curriculum, recipe.ownership)
+        learner.keys = as_served(network.keys, run.device)
+    prefer("practice", recipe.practice)
     return Memories(learner)
 
 

@@ -222,10 +222,12 @@ class VoiceRecipe(_Recipe):
     real_details: SpeakerSchedule | None = None
     """The same once more, with written details set into the real sources' text."""
     preferences: PreferenceSchedule | None = None
+    ownership: SpeakerSchedule | None = None
+    """For the tagger alone. It hardly moves the keys."""
+    practice: PreferenceSchedule | None = None
+    """More of the `preferences` stage, on the final keys. Give it the kinds of conversation that go wrong."""
     meta: SpeakerSchedule
     confidence: ConfidenceSchedule | None = None
-    ownership: SpeakerSchedule | None = None
-    """For the tagger alone. It hardly moves the keys, so it can be changed without training anything else again."""
     compile: bool = False
     """Runs the language model's layers through `torch.compile`, which needs a C++ compiler."""
 

@@ -1,4 +1,4 @@
-"""The last stage: the tagger learns whose a name or a link is, while every key is held near where it was.
+"""The tagger learns whose a name or a link is, while every key is held near where it was.
 
 The earlier stages teach it what a name looks like. Left at that, it also takes out the voice's own friends and pages.
 """

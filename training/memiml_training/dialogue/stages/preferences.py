@@ -49,9 +49,9 @@ class Scored(NamedTuple):
 
 
 def fit_preferences(
-    run: Run, network: VoiceNetwork, memories: Memories, curriculum: Curriculum, schedule: PreferenceSchedule
+    run: Run, stage: str, memories: Memories, curriculum: Curriculum, schedule: PreferenceSchedule
 ) -> None:
-    voices = read_judged(VOICES / schedule.path)
+    network, voices = memories.learner.network, read_judged(VOICES / schedule.path)
     run.depends_on([cases for _, cases in voices])
     total = schedule.steps * schedule.batch
     held_out = min(_VALIDATION_VOICES, len(voices) // 5, 1 + total // 14)  # A short run is mostly training.
@@ -76,7 +76,7 @@ def fit_preferences(
         }
 
     weights = trainable(model=network.theta.model, critic=network.theta.critic)
-    run.stage("preferences", schedule, weights, loss, validate, lambda name: 0.4 if "critic" in name else 1.0)
+    run.stage(stage, schedule, weights, loss, validate, lambda name: 0.4 if "critic" in name else 1.0)
 
 
 def score(
